@@ -1,0 +1,12 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  test: {
+    include: ["test/**/*.test.ts"],
+    testTimeout: 60_000,
+    hookTimeout: 60_000,
+    expect: { poll: { timeout: 20_000, interval: 25 } },
+    // Tests run the built package, as users do. Node loads it faster than Vite would.
+    server: { deps: { external: [/\/dist\//] } },
+  },
+});
