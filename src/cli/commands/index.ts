@@ -1,0 +1,17 @@
+import type { Command } from "commander";
+import { accessCommands } from "./access.ts";
+import { callCommands } from "./call.ts";
+import { inboxCommands } from "./inbox.ts";
+import { logCommands } from "./log.ts";
+import { nodeCommands } from "./node.ts";
+import { switchCommands } from "./switches.ts";
+
+/** In the order of `--help`. Every command loads these files, so each imports anything heavy inside its action. */
+export const COMMANDS: readonly ((program: Command) => void)[] = [
+  nodeCommands,
+  accessCommands,
+  callCommands,
+  inboxCommands,
+  logCommands,
+  switchCommands,
+];

@@ -1,0 +1,127 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Command } from "commander";
+import type { ResultOf } from "../../client/client.ts";
+import type { Finding } from "../../kernel/feature.ts";
+import { isAlive, runningNodes } from "../../platform/home.ts";
+import { AmbitError, messageOf } from "../../protocols/problem.ts";
+import { confirm, hasTerminal, say, table, warn, wholeNumber } from "../output.ts";
+import { inProject, type Project } from "../project.ts";
+
+interface ServeOptions {
+  port?: number;
+  host?: string;
+  apply?: boolean;
+  detach?: boolean;
+}
+
+type Plan = ResultOf<"plan_config">;
+
+const describePlan = ({ diff, notes }: Plan): string => [diff.trimEnd(), ...notes].join("\n");
+
+/** A file that has changed since it was applied comes into force only on the operator's word. */
+async function reviewEdit(call: (action: string, input: unknown) => Promise<unknown>, apply: boolean): Promise<void> {
+  let plan: Plan;
+  try {
+    plan = (await call("plan_config", {})) as Plan;
+  } catch (error) {
+    if (apply) throw error;
+    return warn(`${messageOf(error)}\nKeeping the configuration that was last applied.`);
+  }
+  if (!plan.changed) return;
+  warn(describePlan(plan));
+  if (apply || (hasTerminal() && (await confirm("Apply this change?"))))
+    await call("apply_config", { digest: plan.digest });
+  else
+    warn(
+      "The configuration file has changed. Keeping the stored snapshot; put the change into force with: ambit apply",
+    );
+}
+
+async function serve(project: Project, { port, host, apply = false, detach }: ServeOptions): Promise<void> {
+  const { configFile } = project;
+  const announce = (url: string, pid: number): void =>
+    project.print({ url, pid }, () => `Ambit is serving ${url} (MCP at ${url}/mcp).`);
+  if (detach) {
+    const flags = [
+      port === undefined ? [] : ["--port", String(port)],
+      host ? ["--host", host] : [],
+      apply ? ["--apply"] : [],
+    ].flat();
+    const { url, pid, said } = await (await import("../detach.ts")).startDetached(configFile, project.home, flags);
+    if (said) warn(said);
+    return announce(url, pid);
+  }
+  const { startNode } = await import("../../node/node.ts");
+  const starting = startNode({ configFile, port, host, beforeStart: (call) => reviewEdit(call, apply) });
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
+    process.once(signal, () => starting.then((node) => node.stop()).finally(() => process.exit()));
+  }
+  const { url } = await starting;
+  announce(url, process.pid);
+  process.send?.({ url, pid: process.pid, configFile });
+}
+
+async function stop(project: Project): Promise<void> {
+  const nodes = runningNodes(project.home);
+  for (const node of nodes) {
+    // The id of a dead node's process may have been reused: only one that answers as this project's node is signalled.
+    await project.client(undefined, node).call("node_status");
+    process.kill(node.pid, "SIGTERM");
+    while (isAlive(node.pid) && runningNodes(project.home).some(({ pid }) => pid === node.pid)) await sleep(25);
+  }
+  project.print({ stopped: nodes.length }, () => (nodes.length > 0 ? "Stopped." : "No node was running."));
+}
+
+async function apply(project: Project, { yes }: { yes?: boolean }): Promise<void> {
+  const [client, file] = [project.client(), project.foundConfigFile];
+  const plan = await client.call("plan_config", { file });
+  if (!plan.changed) return project.print(plan, () => "Nothing to apply: the file is already in force.");
+  (project.json ? warn : say)(describePlan(plan));
+  if (!yes && !(await confirm("Apply this change?"))) throw new AmbitError("declined", "Nothing was applied.");
+  const { version } = await client.call("apply_config", { file, digest: plan.digest });
+  project.print({ ...plan, version }, () => `Version ${version} is in force.`);
+}
+
+/** With no node to ask, the file can still be checked. */
+async function offlineFindings(project: Project): Promise<Finding[]> {
+  const { configLoader } = await import("../../node/features.ts");
+  const file = await configLoader()
+    .fromFile(project.configFile)
+    .then(
+      (): Finding => ({ subject: "configuration", status: "ok", message: `${project.configFile} is valid` }),
+      (error): Finding => ({ subject: "configuration", status: "error", message: messageOf(error) }),
+    );
+  return [{ subject: "node", status: "error", message: "Not running. Start it with: ambit serve --detach" }, file];
+}
+
+async function doctor(project: Project): Promise<void> {
+  const [node] = runningNodes(project.home);
+  const findings: Finding[] = node
+    ? [
+        { subject: "node", status: "ok", message: `${node.url}, state in ${project.home}` },
+        ...(await project.client().call("doctor")),
+      ]
+    : await offlineFindings(project);
+  project.print(findings, () =>
+    table(findings.map(({ status, subject, message }) => [status, subject, message.replaceAll("\n", " ")])),
+  );
+  if (findings.some(({ status }) => status === "error")) process.exitCode = 1;
+}
+
+export function nodeCommands(program: Command): void {
+  program
+    .command("serve")
+    .description("run the node")
+    .option("--port <n>", "the port (default: 8797, or a free one if that is busy)", wholeNumber)
+    .option("--host <address>", "the address to bind (default: 127.0.0.1)")
+    .option("--apply", "put a changed configuration file into force without asking")
+    .option("--detach", "run in the background")
+    .action(inProject(serve));
+  program.command("stop").description("stop the running node").action(inProject(stop));
+  program
+    .command("apply")
+    .description("show the change to the configuration, then put it into force")
+    .option("--yes", "do not ask")
+    .action(inProject(apply));
+  program.command("doctor").description("check the node, its configuration and its servers").action(inProject(doctor));
+}

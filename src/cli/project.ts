@@ -1,0 +1,72 @@
+import { existsSync } from "node:fs";
+import { request } from "node:http";
+import { dirname, resolve } from "node:path";
+import { text } from "node:stream/consumers";
+import type { Command } from "commander";
+import { AmbitClient, type Send } from "../client/client.ts";
+import { findConfigFile, homeFor, type RunningNode, runningNodes } from "../platform/home.ts";
+import { Keys } from "../platform/keys.ts";
+import { AmbitError } from "../protocols/problem.ts";
+import { say } from "./output.ts";
+
+/** Loading `fetch` would take longer than the rest of a command, and it gives up on a call held for five minutes. */
+const send: Send = (url, { body, ...options }) =>
+  new Promise((resolve, reject) => {
+    request(url, options, (response) => resolve({ status: response.statusCode ?? 0, text: () => text(response) }))
+      .on("error", reject)
+      .end(body);
+  });
+
+/** The project that a command is about, and the way to its node. */
+export class Project {
+  readonly json: boolean;
+  readonly #given: string | undefined;
+
+  constructor(command: Command) {
+    const { config, json = false } = command.optsWithGlobals<{ config?: string; json?: boolean }>();
+    [this.#given, this.json] = [config, json];
+  }
+
+  /** The file named with `--config`, or the nearest one, if there is any. */
+  get foundConfigFile(): string | undefined {
+    return this.#given === undefined ? findConfigFile(process.cwd()) : resolve(this.#given);
+  }
+
+  get configFile(): string {
+    const file = this.foundConfigFile;
+    if (file && existsSync(file)) return file;
+    throw new AmbitError(
+      "no_config",
+      `There is no ${file ?? "ambit.yaml here or in any folder above"}. Make one with: ambit init`,
+    );
+  }
+
+  get home(): string {
+    return homeFor(process.env.AMBIT_HOME ? "." : dirname(this.configFile), process.env);
+  }
+
+  node(): RunningNode {
+    const [node] = runningNodes(this.home);
+    if (!node)
+      throw new AmbitError("not_running", "No node is running for this project. Start one: ambit serve --detach");
+    return node;
+  }
+
+  /** The operator's client, unless a token is given. */
+  client(token?: string, node: RunningNode = this.node()): AmbitClient {
+    return new AmbitClient({ url: node.url, token: token ?? new Keys(this.home).operatorToken(), fetch: send });
+  }
+
+  /** Prints `value` under `--json`, and otherwise its description for a person. */
+  print<T>(value: T, describe: (value: T) => string): void {
+    if (this.json) process.stdout.write(`${JSON.stringify(value)}\n`);
+    else say(describe(value));
+  }
+}
+
+/** Makes a Commander action from a handler that takes the project, then the arguments, then the options. */
+export function inProject<Args extends unknown[]>(handler: (project: Project, ...args: Args) => unknown) {
+  return async function (this: Command, ...args: unknown[]): Promise<void> {
+    await handler(new Project(this), ...(args as Args));
+  };
+}

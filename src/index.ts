@@ -1,0 +1,13 @@
+/** The package's main entry: embed a node, extend it, call it, or verify its log. */
+
+export { z } from "zod";
+export * from "./client.ts";
+export { type Action, type Actions, type Call, defineAction } from "./kernel/action.ts";
+export { defineSettings } from "./kernel/config/settings.ts";
+export type { Feature, Kernel, Parts } from "./kernel/feature.ts";
+export type { Check, Verdict } from "./kernel/gate/checks.ts";
+export type { Entry } from "./kernel/log/entry.ts";
+export { verifyExport } from "./kernel/log/verify.ts";
+export { type AmbitNode, type NodeOptions, startNode } from "./node/node.ts";
+export { openCheckpoint } from "./protocols/checkpoint.ts";
+export { leafHash, verifyConsistency, verifyInclusion } from "./protocols/merkle.ts";

@@ -1,0 +1,20 @@
+import { z } from "zod";
+
+/** The operator's actions. Spread one into a definition. */
+export const OPERATOR_READ = { group: "operator", actionType: "Observe", effect: "read", humanOnly: true } as const;
+export const OPERATOR_RECORD = {
+  group: "operator",
+  actionType: "ModifyState",
+  effect: "record",
+  humanOnly: true,
+} as const;
+
+/** An id that the node made. The pattern keeps anything else out of queries. */
+export const idSchema = z.string().regex(/^[\w.:-]{1,100}$/, "Not an id");
+
+/** Free text that will be stored in a column of its own, or compared with one. */
+export const plainText = (max: number): z.ZodString =>
+  z
+    .string()
+    .max(max)
+    .refine((text) => !text.includes("\0") && text.isWellFormed(), "Has a NUL or a broken character");

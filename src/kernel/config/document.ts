@@ -1,0 +1,108 @@
+import { closest, distance } from "fastest-levenshtein";
+import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from "yaml";
+import { z } from "zod";
+import { AmbitError, messageOf } from "../../protocols/problem.ts";
+import type { Path } from "./settings.ts";
+
+export interface Mistake {
+  readonly file: string;
+  readonly line: number;
+  readonly message: string;
+}
+
+export function invalidFile(mistakes: readonly Mistake[]): AmbitError {
+  const lines = mistakes.slice(0, 20).map(({ file, line, message }) => `${file}:${line}: ${message}`);
+  return new AmbitError("invalid_config", lines.join("\n"), { details: { mistakes: mistakes.slice(0, 20) } });
+}
+
+/** Says that `name` is unknown, and what was probably meant. */
+export function unknownName(what: string, name: string, valid: Iterable<string>): string {
+  const names = [...valid];
+  if (names.length === 0) return `Unknown ${what} "${name}". None is defined.`;
+  const nearest = closest(name, names);
+  const far = distance(name, nearest) > name.length / 2 && names.length > 1;
+  return `Unknown ${what} "${name}". Did you mean "${nearest}"?${far ? ` Valid: ${names.slice(0, 30).join(", ")}.` : ""}`;
+}
+
+/** A YAML or JSON file that a person wrote, which can say on which line a value stands. */
+export class UserDocument {
+  readonly value: unknown;
+  readonly #file: string;
+  readonly #lines = new LineCounter();
+  readonly #document: Document;
+
+  /** Throws `invalid_config` if the text does not parse. */
+  constructor(file: string, text: string) {
+    this.#file = file;
+    if (text.includes("\0"))
+      throw invalidFile([{ file, line: 1, message: "This is not UTF-8 text. Save it as UTF-8." }]);
+    this.#document = parseDocument(text, { lineCounter: this.#lines, prettyErrors: false, merge: true });
+    const [error] = this.#document.errors;
+    if (error) {
+      const hint = /^(Plain value cannot start|Alias|Missing , or :)/.test(error.message)
+        ? ' Put patterns such as "@memory", "*" and "${NAME}" in quotes.'
+        : "";
+      throw invalidFile([{ file, line: this.#lines.linePos(error.pos[0]).line, message: `${error.message}.${hint}` }]);
+    }
+    visit(this.#document, {
+      Alias: (_, alias) => {
+        if (alias.resolve(this.#document)) return;
+        const message = `YAML reads *${alias.source} as an alias. Put the pattern in quotes.`;
+        throw invalidFile([{ file, line: this.#lines.linePos(alias.range?.[0] ?? 0).line, message }]);
+      },
+    });
+    try {
+      this.value = withoutNulls(this.#document.toJS() ?? {});
+    } catch (error) {
+      throw invalidFile([{ file, line: 1, message: messageOf(error) }]);
+    }
+  }
+
+  /** A mistake on the line of the deepest part of `path` that the file has. */
+  mistake(path: Path, message: string): Mistake {
+    let node: unknown = this.#document.contents;
+    let offset = 0;
+    for (const part of path) {
+      const pair = isMap(node)
+        ? node.items.find(({ key }) => isScalar(key) && String(key.value) === String(part))
+        : undefined;
+      node = isSeq(node) ? node.items[Number(part)] : pair?.value;
+      const marker = pair?.key ?? node;
+      if (isNode(marker)) offset = marker.range?.[0] ?? offset;
+    }
+    return { file: this.#file, line: this.#lines.linePos(offset).line || 1, message };
+  }
+
+  /** Throws `invalid_config` with every mistake, each with its line and the nearest valid name. */
+  parse<Values>(schema: z.ZodType<Values>): Values {
+    const parsed = schema.safeParse(this.value, { error: describeIssue });
+    if (parsed.success) return parsed.data;
+    const mistakes = parsed.error.issues.flatMap((issue) => {
+      const path = issue.path.map((part) => (typeof part === "number" ? part : String(part)));
+      if (issue.code === "unrecognized_keys") {
+        return issue.keys.map((key) =>
+          this.mistake([...path, key], unknownName("key", key, issue.message.split(" ").filter(Boolean))),
+        );
+      }
+      const message = issue.code === "invalid_key" ? issue.issues[0]?.message : issue.message;
+      return this.mistake(path, `${path.join(".") || "The file"}: ${message}`);
+    });
+    throw invalidFile(mistakes);
+  }
+}
+
+/** A key with nothing after it, as when all its entries are commented out, takes its default. */
+function withoutNulls(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutNulls);
+  if (typeof value !== "object" || value === null) return value ?? undefined;
+  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, withoutNulls(inner)]));
+}
+
+/** For an unknown key the message is the valid keys, which `parse` has no other way to learn. */
+function describeIssue(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.code === "unrecognized_keys" && issue.inst instanceof z.ZodObject)
+    return `${Object.keys(issue.inst.shape).join(" ")} `;
+  if (issue.code !== "invalid_type") return undefined;
+  if (issue.input === undefined) return "this is required";
+  return issue.expected === "array" ? "expected a list, such as [a, b]" : undefined;
+}

@@ -1,0 +1,105 @@
+import { hostname } from "node:os";
+import { isAlive } from "../../platform/home.ts";
+import { shortId } from "../../platform/ids.ts";
+import type { Store, Tables } from "../../platform/store/store.ts";
+import type { Committer, Step, Tx } from "./committer.ts";
+import { callOf, type Entry } from "./entry.ts";
+
+/** A replica on another machine counts as dead after this long without a heartbeat. */
+const SILENCE_MS = 30_000;
+
+/** Makes sure that every `started` entry gets an outcome: the real one, or `unknown` if its process died. */
+export class Recovery {
+  /** This process, in `started` entries and wherever else work has an owner. */
+  readonly processId = shortId();
+  readonly #store: Store;
+  readonly #committer: Committer;
+  /** The log's size before each open call started. The oldest comes first. */
+  readonly #open = new Map<string, number>();
+  readonly #unrecorded = new Map<string, Step<unknown>>();
+  #reported = -1;
+
+  constructor(store: Store, committer: Committer) {
+    [this.#store, this.#committer] = [store, committer];
+  }
+
+  opened(call: string): void {
+    this.#open.set(call, this.#committer.head.size);
+  }
+
+  closed(call: string): void {
+    this.#open.delete(call);
+  }
+
+  /** Takes the outcome of an open call that could not be written, and writes it once the store works again. */
+  recordLater(call: string, step: Step<unknown>): void {
+    this.#unrecorded.set(call, step);
+  }
+
+  /** The ids of the processes that are running, this one included. Work that any other owns can be taken over. */
+  async liveProcesses(): Promise<string[]> {
+    return (await this.#store.db.selectFrom("processes").select("id").execute()).map((row) => row.id);
+  }
+
+  /** Reports this process alive, and closes the calls of dead ones. A death is announced as `process`. */
+  async heartbeat(): Promise<void> {
+    for (const [call, step] of this.#unrecorded) {
+      // A commit that was reported as failed may have landed, if the connection was lost at the last moment.
+      await this.#committer.commit(async (tx) => (await hasOutcome(tx, call)) || step(tx));
+      this.#unrecorded.delete(call);
+      this.closed(call);
+    }
+    const openFrom = this.#open.values().next().value ?? this.#committer.head.size;
+    if (openFrom === this.#reported && !this.#store.shared) return;
+    await this.#committer.commit(async (tx) => {
+      const self = { host: hostname(), pid: process.pid, seen_at: tx.now, open_from: openFrom };
+      await tx.db
+        .insertInto("processes")
+        .values({ id: this.processId, ...self })
+        .onConflict((conflict) => conflict.column("id").doUpdateSet(self))
+        .execute();
+      const others = await tx.db.selectFrom("processes").selectAll().where("id", "!=", this.processId).execute();
+      for (const other of others) if (this.#isDead(other, tx.now)) await bury(tx, other);
+    });
+    this.#reported = openFrom;
+  }
+
+  async leave(): Promise<void> {
+    await this.heartbeat();
+    await this.#committer.commit((tx) => bury(tx, { id: this.processId, open_from: this.#reported }));
+  }
+
+  #isDead({ host, pid, seen_at }: Tables["processes"], now: number): boolean {
+    return !this.#store.shared || seen_at < now - SILENCE_MS || (host === hostname() && !isAlive(pid));
+  }
+}
+
+async function hasOutcome({ db }: Tx, call: string): Promise<boolean> {
+  const ended = db.selectFrom("log").select("idx").where("call", "=", call);
+  return (await ended.where("outcome", "not in", ["started", "pending"]).execute()).length > 0;
+}
+
+async function bury(tx: Tx, dead: { id: string; open_from: number }): Promise<void> {
+  const unfinished = await tx.db
+    .selectFrom("log as started")
+    .select("body")
+    .where("idx", ">=", dead.open_from)
+    .where("outcome", "=", "started")
+    .where(({ not, exists, selectFrom }) =>
+      not(
+        exists(
+          selectFrom("log")
+            .select("idx")
+            .whereRef("log.call", "=", "started.call")
+            .whereRef("log.idx", ">", "started.idx"),
+        ),
+      ),
+    )
+    .execute();
+  for (const entry of unfinished.map((row) => JSON.parse(row.body) as Entry)) {
+    if (entry.process !== dead.id) continue;
+    tx.append({ ...entry, id: callOf(entry.id), outcome: "unknown", code: "outcome_unknown", process: undefined });
+  }
+  await tx.db.deleteFrom("processes").where("id", "=", dead.id).execute();
+  tx.announce("process", dead.id);
+}

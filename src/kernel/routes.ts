@@ -1,0 +1,51 @@
+/** What a feature's own HTTP routes are written with. A thrown `AmbitError` becomes problem JSON. */
+import type { HttpBindings } from "@hono/node-server";
+import type { Context, Hono } from "hono";
+import { Cancellation } from "../platform/cancellation.ts";
+import { parseJson } from "../protocols/json.ts";
+import type { Kernel } from "./feature.ts";
+import { type Outcome, type Request, unwrap } from "./gate/request.ts";
+import type { Caller } from "./identity/caller.ts";
+import type { Presented } from "./identity/identity.ts";
+
+export interface RouteEnv {
+  /** Absent where an application calls the node's fetch handler itself. */
+  Bindings: Partial<HttpBindings> | undefined;
+  Variables: { kernel: Kernel; as: Presented; caller: Caller };
+}
+
+export type Routes = Hono<RouteEnv>;
+export type RouteContext = Context<RouteEnv>;
+
+/** The body as JSON, within the node's limits. An empty body is `{}`. */
+export async function jsonBody(c: RouteContext): Promise<unknown> {
+  const text = await c.req.text();
+  return text === "" ? {} : parseJson(text, c.get("kernel").config.limits.jsonDepth);
+}
+
+/** Cancelled if the client goes before it has its answer. */
+export function cancellationOf(c: RouteContext): Cancellation {
+  const response = c.env?.outgoing;
+  if (!response) return Cancellation.from(c.req.raw.signal);
+  const cancellation = new Cancellation();
+  if (response.destroyed) cancellation.cancel();
+  response.on("close", () => response.writableEnded || cancellation.cancel());
+  return cancellation;
+}
+
+/** Passes the gate as the request's caller. */
+export function outcomeFor(c: RouteContext, action: string, input: unknown, more?: Partial<Request>): Promise<Outcome> {
+  return c
+    .get("kernel")
+    .gate.call({ as: c.get("as"), action, input, via: "http", cancellation: cancellationOf(c), ...more });
+}
+
+/** As `outcomeFor`, but gives the result and throws a refusal. */
+export async function resultFor(
+  c: RouteContext,
+  action: string,
+  input: unknown,
+  more?: Partial<Request>,
+): Promise<unknown> {
+  return unwrap(await outcomeFor(c, action, input, more)).result;
+}

@@ -1,0 +1,23 @@
+import { configuration } from "../kernel/actions/configuration.ts";
+import { kernelActions } from "../kernel/actions/index.ts";
+import { ConfigLoader } from "../kernel/config/load.ts";
+import { serverSettings } from "../kernel/config/server.ts";
+import type { Feature } from "../kernel/feature.ts";
+import { housekeeping } from "../kernel/housekeeping.ts";
+import { actionsApi } from "../surfaces/http/actions.ts";
+
+/** Everything that a node is made of. Migrations run in this order, and features stop in the reverse. */
+export const FEATURES: readonly Feature[] = [
+  // Kernel
+  housekeeping,
+  configuration,
+  kernelActions,
+  // Services
+  // Features
+  // Surfaces
+  actionsApi,
+];
+
+export function configLoader(features: readonly Feature[] = FEATURES): ConfigLoader {
+  return new ConfigLoader([serverSettings, ...features.flatMap((feature) => feature.settings ?? [])]);
+}
