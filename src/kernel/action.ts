@@ -14,10 +14,12 @@ export type Effect = "read" | "record" | "act";
 export interface CallerLink {
   /** The request's MCP `_meta`. */
   readonly meta?: JsonObject;
+  /** The MCP capabilities that the client has declared. */
+  readonly capabilities?: JsonObject;
   progress?(update: { progress: number; total?: number; message?: string }): void;
   /** Sends an MCP notification or request to this caller alone. An answer is never an approval. */
   notify?(method: string, params: JsonObject): void;
-  request?(method: string, params: JsonObject): Promise<JsonObject>;
+  request?(method: string, params: JsonObject, key?: string): Promise<JsonObject>;
 }
 
 /** What a handler gets besides its input. */

@@ -1,6 +1,7 @@
 import type { Environment } from "../platform/home.ts";
 import type { Keys } from "../platform/keys.ts";
 import type { Logger } from "../platform/logger.ts";
+import type { Processes } from "../platform/processes.ts";
 import type { Secrets } from "../platform/secrets.ts";
 import type { Store } from "../platform/store/store.ts";
 import type { Catalog } from "./catalog.ts";
@@ -27,6 +28,7 @@ export interface World {
   readonly secrets: Secrets;
   readonly logger: Logger;
   readonly store: Store;
+  readonly processes: Processes;
   now(): number;
 }
 

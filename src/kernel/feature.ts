@@ -11,6 +11,7 @@ import type { Caller } from "./identity/caller.ts";
 import type { Presented } from "./identity/identity.ts";
 import type { DecisionHandler } from "./inbox/inbox.ts";
 import type { Step } from "./log/committer.ts";
+import type { ResourceProvider } from "./resources.ts";
 import type { Routes } from "./routes.ts";
 
 /** All that a feature is given. */
@@ -53,6 +54,7 @@ export interface Parts {
   readonly checks?: readonly Check[];
   /** By inbox item kind. */
   readonly decisions?: Readonly<Record<string, DecisionHandler>>;
+  readonly resources?: ResourceProvider;
   /** Routes of a wire protocol. They answer only a caller with a token, and call the gate like everyone else. */
   routes?(app: Routes): void;
   /** Routes that need no token. `as` is the token's holder if one was sent, and otherwise the anonymous public. */

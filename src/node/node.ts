@@ -5,6 +5,7 @@ import { unwrap } from "../kernel/gate/request.ts";
 import { type Environment, homeFor, recordNode } from "../platform/home.ts";
 import { Keys } from "../platform/keys.ts";
 import { createDiagnostics } from "../platform/logger.ts";
+import { Processes } from "../platform/processes.ts";
 import { Secrets } from "../platform/secrets.ts";
 import { openStore } from "../platform/store/open.ts";
 import { createApp } from "../surfaces/http/app.ts";
@@ -48,9 +49,11 @@ export async function startNode(options: NodeOptions): Promise<AmbitNode> {
   const diagnostics = createDiagnostics(env.AMBIT_LOG_LEVEL ?? "info", (line) => secrets.redactJson(line), output);
   const { logger } = diagnostics;
   const store = await openStore(home, env, "node");
+  const processes = new Processes(home, env);
+  processes.killOrphans();
 
   /** Undone from last to first, whether the node stops or fails to start. */
-  const undo: ((graceMs: number) => unknown)[] = [() => store.close()];
+  const undo: ((graceMs: number) => unknown)[] = [() => store.close(), () => processes.stopAll()];
   let stopping: Promise<void> | undefined;
   const unwind = async (graceMs: number): Promise<void> => {
     for (const step of undo.toReversed()) {
@@ -64,7 +67,7 @@ export async function startNode(options: NodeOptions): Promise<AmbitNode> {
   const stop = (graceMs = 5000): Promise<void> => (stopping ??= unwind(graceMs));
 
   try {
-    const world = { home, configFile, env, keys, secrets, logger, store, now };
+    const world = { home, configFile, env, keys, secrets, logger, store, processes, now };
     const { kernel, timers } = await assemble(world, [...FEATURES, ...(options.features ?? [])], diagnostics);
     await options.beforeStart?.(
       async (action, input) =>

@@ -1,0 +1,140 @@
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { hash } from "node:crypto";
+import { readdirSync, readFileSync } from "node:fs";
+import type { Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Environment, isAlive } from "./home.ts";
+import { shortId } from "./ids.ts";
+
+/** What a program needs to find its tools and its user's files. Nothing here is a secret. */
+const INHERITED = [
+  "PATH",
+  "HOME",
+  "USER",
+  "LOGNAME",
+  "SHELL",
+  "TERM",
+  "LANG",
+  "LC_ALL",
+  "TZ",
+  "TMPDIR",
+  "NODE_EXTRA_CA_CERTS",
+  "SSL_CERT_FILE",
+];
+
+/** Marks a child and all that it starts, so that one which leaves its process group is still found. */
+const MARKER = "AMBIT_PROCESS";
+
+/** Remembers the last line of groups that it is sent, and kills them when its input closes: when the node dies, however it dies. */
+const WATCHDOG =
+  'trap "" INT HUP TERM; while read -r line; do groups=$line; done; for group in $groups; do kill -s KILL -- "-$group"; done';
+
+export interface Child {
+  /** A program that cannot be started shows in `exited`, so nobody need listen for `error`. */
+  readonly process: ChildProcessWithoutNullStreams;
+  /** Resolves once the program has ended and what it left running has been killed. Never rejects. */
+  readonly exited: Promise<{ code: number | null; signal: NodeJS.Signals | null; error?: Error }>;
+  /** Signals the whole tree, and kills what is left after `graceMs`. */
+  stop(graceMs?: number, signal?: NodeJS.Signals): Promise<void>;
+}
+
+function send(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(pid, signal);
+  } catch {
+    // It has already gone.
+  }
+}
+
+/** The processes whose marker starts with `prefix`, with their markers. Only Linux shows this. */
+function marked(prefix: string): [pid: number, marker: string][] {
+  if (process.platform !== "linux") return [];
+  return readdirSync("/proc").flatMap((name): [number, string][] => {
+    try {
+      const variables = /^\d+$/.test(name) ? readFileSync(`/proc/${name}/environ`, "latin1").split("\0") : [];
+      const found = variables.find((variable) => variable.startsWith(`${MARKER}=${prefix}`));
+      return found ? [[Number(name), found.slice(MARKER.length + 1)]] : [];
+    } catch {
+      // It has gone, or it is another user's.
+      return [];
+    }
+  });
+}
+
+/** Starts programs that get none of the node's secrets and do not outlive it. */
+export class Processes {
+  readonly #project: string;
+  readonly #env: Environment;
+  readonly #running = new Map<number, Child>();
+  #watchdog: Socket | undefined;
+
+  constructor(home: string, env: Environment) {
+    this.#project = `${hash("sha256", home).slice(0, 16)}:`;
+    this.#env = Object.fromEntries(INHERITED.map((name) => [name, env[name]]));
+  }
+
+  /** Kills what this project's dead nodes left behind. */
+  killOrphans(): void {
+    for (const [pid, marker] of marked(this.#project)) {
+      if (pid !== process.pid && !isAlive(Number(marker.split(":")[1]))) send(pid, "SIGKILL");
+    }
+  }
+
+  /** The child leads its own process group, and gets a minimal environment plus `env`. */
+  spawn(command: string, args: readonly string[], { cwd, env }: { cwd: string; env?: Environment }): Child {
+    const marker = `${this.#project}${process.pid}:${shortId()}`;
+    const started = spawn(command, args, { cwd, env: { ...this.#env, ...env, [MARKER]: marker }, detached: true });
+    const { pid } = started;
+    const signalTree = (signal: NodeJS.Signals): void => {
+      if (pid === undefined || !this.#running.has(pid)) return;
+      send(-pid, signal);
+      for (const [stray] of marked(marker)) if (stray !== pid) send(stray, signal);
+    };
+    // A write to a program that has ended is reported by its exit.
+    started.stdin.on("error", () => {});
+    const exited: Child["exited"] = new Promise((resolve) => {
+      started.on("error", (error) => resolve({ code: null, signal: null, error }));
+      started.once("exit", (code, signal) => {
+        signalTree("SIGKILL");
+        this.#track(pid, undefined);
+        resolve({ code, signal });
+      });
+    });
+    const child: Child = {
+      process: started,
+      exited,
+      async stop(graceMs = 1000, signal = "SIGTERM") {
+        signalTree(signal);
+        await Promise.race([exited, sleep(graceMs, undefined, { ref: false })]);
+        signalTree("SIGKILL");
+        await exited;
+      },
+    };
+    this.#track(pid, child);
+    return child;
+  }
+
+  async stopAll(): Promise<void> {
+    await Promise.all([...this.#running.values()].map((child) => child.stop()));
+    this.#watchdog?.end();
+    this.#watchdog = undefined;
+  }
+
+  #track(pid: number | undefined, child: Child | undefined): void {
+    if (pid === undefined) return;
+    if (child) this.#running.set(pid, child);
+    else this.#running.delete(pid);
+    if (!this.#watchdog) {
+      const watchdog = spawn("/bin/sh", ["-c", WATCHDOG], {
+        env: {},
+        detached: true,
+        stdio: ["pipe", "ignore", "ignore"],
+      });
+      watchdog.unref();
+      this.#watchdog = (watchdog.stdin as Socket).unref().on("error", () => {
+        this.#watchdog = undefined;
+      });
+    }
+    this.#watchdog.write(`${[...this.#running.keys()].join(" ")}\n`);
+  }
+}
