@@ -11,3 +11,4 @@ export { verifyExport } from "./kernel/log/verify.ts";
 export { type AmbitNode, type NodeOptions, startNode } from "./node/node.ts";
 export { openCheckpoint } from "./protocols/checkpoint.ts";
 export { leafHash, verifyConsistency, verifyInclusion } from "./protocols/merkle.ts";
+export { Deferral, GiveUp, type Job, type JobKind, jobs } from "./services/jobs/index.ts";

@@ -4,6 +4,7 @@ import { ConfigLoader } from "../kernel/config/load.ts";
 import { serverSettings } from "../kernel/config/server.ts";
 import type { Feature } from "../kernel/feature.ts";
 import { housekeeping } from "../kernel/housekeeping.ts";
+import { jobs } from "../services/jobs/index.ts";
 import { actionsApi } from "../surfaces/http/actions.ts";
 
 /** Everything that a node is made of. Migrations run in this order, and features stop in the reverse. */
@@ -13,6 +14,7 @@ export const FEATURES: readonly Feature[] = [
   configuration,
   kernelActions,
   // Services
+  jobs,
   // Features
   // Surfaces
   actionsApi,

@@ -1,0 +1,197 @@
+import type { Kernel } from "../../kernel/feature.ts";
+import type { Step, Tx } from "../../kernel/log/committer.ts";
+import { Cancellation } from "../../platform/cancellation.ts";
+import { newId } from "../../platform/ids.ts";
+import { AmbitError } from "../../protocols/problem.ts";
+import { CONTROLS, Deferral, deferralFor, GiveUp, type JobKind, type QueuedJob } from "./job.ts";
+import { JOBS_TOPIC } from "./queue.ts";
+import { countRunning, deleteFinished, type JobRow, leasedJob, NEVER, nextWaiting, putBack, takeJob } from "./table.ts";
+
+/** A job that has brought down this many processes is taken to be the cause. */
+const MAX_CRASHES = 50;
+/** How many jobs one claim looks at, so that a long line of deferred ones never holds up other writers. */
+const CLAIM_BATCH = 64;
+const STORE_RETRY_MS = 1000;
+
+interface Run {
+  readonly row: JobRow;
+  readonly job: QueuedJob<unknown>;
+  readonly cancellation: Cancellation;
+}
+
+const lost = (): AmbitError =>
+  new AmbitError("job_lost", "This job was cancelled or taken over, so its result is refused.", { status: 409 });
+
+/** Claims and runs the jobs of one kind in this process. It touches the store only when told that there may be work. */
+export class Worker {
+  readonly #kernel: Kernel;
+  readonly #kind: JobKind<unknown>;
+  readonly #runs = new Map<Run, Promise<void>>();
+  #state: "new" | "started" | "stopped" = "new";
+  #claiming: Promise<void> | undefined;
+  #lookAgain = false;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(kernel: Kernel, kind: JobKind<unknown>) {
+    [this.#kernel, this.#kind] = [kernel, kind];
+  }
+
+  start(hasJobs: boolean): void {
+    if (this.#state === "new") this.#state = "started";
+    if (hasJobs || this.#lookAgain) this.look();
+  }
+
+  /** Running jobs are cancelled, and go back to the queue without losing an attempt. */
+  async stop(): Promise<void> {
+    this.#state = "stopped";
+    await this.#claiming;
+    clearTimeout(this.#timer);
+    this.cancel(() => true);
+    await Promise.all(this.#runs.values());
+  }
+
+  cancel(which: (row: JobRow) => boolean): void {
+    for (const run of this.#runs.keys()) if (which(run.row)) run.cancellation.cancel();
+  }
+
+  cancelHalted(): void {
+    this.cancel((row) => this.#control(row.agent) === "halted");
+  }
+
+  /** Cancels the runs whose jobs are no longer theirs. */
+  async cancelLost(): Promise<void> {
+    for (const { row, cancellation } of [...this.#runs.keys()]) {
+      if ((await leasedJob(this.#kernel.store.db, row)).length === 0) cancellation.cancel();
+    }
+  }
+
+  look(): void {
+    this.#lookAgain = true;
+    if (this.#claiming || this.#state !== "started") return;
+    this.#claiming = this.#claimAndRun().then(() => {
+      this.#claiming = undefined;
+      if (this.#lookAgain) this.look();
+    });
+  }
+
+  #control(agent: string | null): string | undefined {
+    return this.#kind.whilePaused ? undefined : this.#kernel.controls.stateOf(agent ? [agent] : []);
+  }
+
+  async #claimAndRun(): Promise<void> {
+    try {
+      const { runs, dueAt } = await this.#kernel.commit((tx) => this.#claim(tx));
+      for (const run of runs) this.#runs.set(run, this.#run(run));
+      this.#lookAt(dueAt);
+    } catch (err) {
+      this.#kernel.logger.error({ err, kind: this.#kind.name }, "Jobs could not be claimed");
+      this.#lookAgain = false;
+      this.#lookAt(this.#kernel.now() + STORE_RETRY_MS);
+    }
+  }
+
+  /** Waits in short hops that only read the clock, which jumps when a laptop wakes. */
+  #lookAt(dueAt: number): void {
+    clearTimeout(this.#timer);
+    if (dueAt === NEVER) return;
+    const wait = dueAt - this.#kernel.now();
+    if (wait <= 0) this.look();
+    else this.#timer = setTimeout(() => this.#lookAt(dueAt), Math.min(wait, 1000));
+  }
+
+  async #claim(tx: Tx): Promise<{ runs: Run[]; dueAt: number }> {
+    this.#lookAgain = false;
+    const runs: Run[] = [];
+    if (this.#state !== "started" || this.#control(null)) return { runs, dueAt: NEVER };
+    const { name: kind, concurrency = 10 } = this.#kind;
+    const [running] = await countRunning(tx.db, { kind });
+    const free = (typeof concurrency === "number" ? concurrency : concurrency()) - (running?.count ?? 0);
+    // With no slot free, the end of a run is what prompts the next look.
+    if (free <= 0) return { runs, dueAt: NEVER };
+    const rows = await nextWaiting(tx.db, { kind, limit: Math.min(free, CLAIM_BATCH) });
+    for (const row of rows) {
+      if (row.run_at > tx.now) return { runs, dueAt: runs.length < rows.indexOf(row) ? tx.now : row.run_at };
+      const job = { key: row.key, payload: JSON.parse(row.payload), attempt: row.failures + 1, crashes: row.crashes };
+      const deferral = this.#control(row.agent)
+        ? new Deferral({ waitsFor: CONTROLS })
+        : await this.#kind.admit?.(tx, job);
+      if (deferral) await this.#defer(tx, row, deferral);
+      else {
+        Object.assign(row, { owner: this.#kernel.recovery.processId, lease: newId() });
+        await takeJob(tx.db, row);
+        runs.push({ row, job, cancellation: new Cancellation() });
+      }
+    }
+    const mayBeMore = runs.length < rows.length || rows.length === CLAIM_BATCH;
+    return { runs, dueAt: mayBeMore ? tx.now : NEVER };
+  }
+
+  async #defer(tx: Tx, row: JobRow, { ms, waitsFor }: Deferral): Promise<void> {
+    const run_at = ms === undefined ? NEVER : tx.now + Math.ceil(ms);
+    await putBack(tx.db, { ...row, run_at, waits_for: waitsFor ?? null });
+  }
+
+  async #run(run: Run): Promise<void> {
+    const { row, job, cancellation } = run;
+    const commit = <T>(step: Step<T>): Promise<T> =>
+      this.#kernel.commit(async (tx) => ((await leasedJob(tx.db, row)).length > 0 ? step(tx) : Promise.reject(lost())));
+    if (this.#control(row.agent) === "halted") cancellation.cancel();
+    try {
+      if (job.crashes >= MAX_CRASHES) throw new GiveUp(`The node stopped ${job.crashes} times while running this.`);
+      const last = await this.#kind.run({ ...job, cancellation, commit });
+      await this.#end((tx) => this.#finish(tx, row, last || undefined));
+    } catch (error) {
+      await this.#end((tx) => this.#fail(tx, run, error)).catch(async (err: unknown) => {
+        this.#kernel.logger.error({ err, kind: row.kind }, "A job's failure could not be recorded");
+        await this.#end((tx) => this.#finish(tx, row)).catch(() => {});
+      });
+    }
+    this.#runs.delete(run);
+  }
+
+  /** Commits a run's last step, and claims the next job in the same transaction. Outlasts a fault of the store. */
+  async #end(step: Step<unknown>): Promise<void> {
+    for (;;) {
+      try {
+        const ended = this.#kernel.commit(step);
+        queueMicrotask(() => this.#lookSoon());
+        await ended;
+        return;
+      } catch (error) {
+        const storeFault = error instanceof AmbitError && error.code === "log_unavailable";
+        if (!storeFault || this.#state === "stopped") throw error;
+        await new Promise((resolve) => setTimeout(resolve, STORE_RETRY_MS));
+      } finally {
+        this.look();
+      }
+    }
+  }
+
+  /** After the runs that end in this turn have queued their steps, and before those are committed. */
+  #lookSoon(): void {
+    process.nextTick(() => this.look());
+  }
+
+  async #finish(tx: Tx, row: JobRow, last?: Step<unknown>): Promise<void> {
+    if ((await deleteFinished(tx.db, row)).length === 0) {
+      const [replaced] = await leasedJob(tx.db, row);
+      if (!replaced) return;
+      await putBack(tx.db, { ...row, run_at: replaced.run_at, waits_for: null, failures: 0 });
+    }
+    await last?.(tx);
+  }
+
+  async #fail(tx: Tx, { row, job, cancellation }: Run, error: unknown): Promise<void> {
+    const [held] = await leasedJob(tx.db, row);
+    if (!held) return;
+    const deferral = deferralFor(error) ?? (cancellation.cancelled ? new Deferral({ ms: 0 }) : undefined);
+    const { attempts = 5, backoffMs = (attempt) => Math.min(1000 * 2 ** (attempt - 1), 300_000) } = this.#kind;
+    if (held.run_at !== NEVER) await this.#finish(tx, row);
+    else if (deferral) await this.#defer(tx, row, held.woken ? new Deferral({ ms: 0 }) : deferral);
+    else if (error instanceof GiveUp || job.attempt >= attempts) {
+      this.#kernel.logger.warn({ err: error, kind: row.kind, key: row.key }, "A job has failed for good");
+      await this.#finish(tx, row, () => this.#kind.failed?.(tx, job, error));
+    } else await this.#defer(tx, { ...row, failures: job.attempt }, new Deferral({ ms: backoffMs(job.attempt) }));
+    tx.announce(JOBS_TOPIC, row.kind);
+  }
+}
