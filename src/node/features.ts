@@ -5,6 +5,7 @@ import { serverSettings } from "../kernel/config/server.ts";
 import type { Feature } from "../kernel/feature.ts";
 import { housekeeping } from "../kernel/housekeeping.ts";
 import { jobs } from "../services/jobs/index.ts";
+import { network } from "../services/network/index.ts";
 import { actionsApi } from "../surfaces/http/actions.ts";
 
 /** Everything that a node is made of. Migrations run in this order, and features stop in the reverse. */
@@ -15,6 +16,7 @@ export const FEATURES: readonly Feature[] = [
   kernelActions,
   // Services
   jobs,
+  network,
   // Features
   // Surfaces
   actionsApi,
