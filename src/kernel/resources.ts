@@ -13,6 +13,8 @@ export type ResourceRequest =
 export interface ResourceRoute {
   readonly action: string;
   readonly input: unknown;
+  /** The provider does not know the URI, but may be able to read it. Any other route comes first. */
+  readonly guess?: boolean;
   present?(result: unknown): JsonObject;
 }
 

@@ -1,0 +1,125 @@
+import { StringDecoder } from "node:string_decoder";
+import { SSEClientTransport, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import { createParser } from "eventsource-parser";
+import { type Dispatcher, Pool } from "undici";
+import { isObject } from "../../protocols/json.ts";
+import { modernHeaders, type RequestId } from "../../protocols/mcp.ts";
+import { clip } from "../../protocols/text.ts";
+import { expand, expandAll, sendThrough, type Target, type Wire, WireError, type WireEvents } from "./wire.ts";
+
+/** Failures that come before any byte of the request has left. */
+const NOT_SENT = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH|UND_ERR_CONNECT_TIMEOUT)$/;
+
+/** Reads the answer to one POST, which is JSON or an event stream. */
+class Exchange implements Dispatcher.DispatchHandler {
+  readonly #id: RequestId;
+  readonly #events: WireEvents;
+  readonly #maxBytes: number;
+  readonly #chunks: Buffer[] = [];
+  #status = 0;
+  #size = 0;
+  #stream: ((chunk: Buffer) => void) | undefined;
+  #controller: Dispatcher.DispatchController | undefined;
+  #over = false;
+
+  constructor(id: RequestId, events: WireEvents, maxBytes: number) {
+    this.#id = id;
+    this.#events = events;
+    this.#maxBytes = maxBytes;
+  }
+
+  drop(): void {
+    this.#over = true;
+    this.#controller?.abort(new Error("Cancelled."));
+  }
+
+  onRequestStart(controller: Dispatcher.DispatchController): void {
+    this.#controller = controller;
+    if (this.#over) this.drop();
+  }
+
+  onResponseStart(_: unknown, status: number, headers: Record<string, unknown>): void {
+    this.#status = status;
+    if (!String(headers["content-type"]).startsWith("text/event-stream")) return;
+    const decoder = new StringDecoder();
+    const parser = createParser({ onEvent: ({ data }) => this.#receive(data) });
+    this.#stream = (chunk) => parser.feed(decoder.write(chunk));
+  }
+
+  onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
+    this.#size += chunk.length;
+    if (this.#size > this.#maxBytes)
+      controller.abort(new Error("Its answer is over the size limit (limits.messageMegabytes)."));
+    else if (this.#stream) this.#stream(chunk);
+    else this.#chunks.push(chunk);
+  }
+
+  onResponseEnd(): void {
+    const body = Buffer.concat(this.#chunks).toString();
+    const status = this.#status;
+    // The specification says 404 for a session that has gone. Many servers say 400.
+    const sessionGone = (status === 404 || status === 400) && /session|not initialized|^$/i.test(body);
+    if (!sessionGone) this.#receive(body);
+    if (this.#over) return;
+    const turnedAway = sessionGone || status === 401 || status === 404;
+    this.#events.failed(
+      this.#id,
+      new WireError(`It answered HTTP ${status} with no result. ${clip(body, 200)}`.trim(), !turnedAway),
+    );
+    if (turnedAway) this.#events.lost(`It answered HTTP ${status}.`);
+  }
+
+  onResponseError(_: unknown, error: NodeJS.ErrnoException): void {
+    if (this.#over) return;
+    const delivered = !NOT_SENT.test(error.code ?? "");
+    this.#events.failed(this.#id, new WireError(error.message, delivered));
+    if (!delivered) this.#events.lost(error.message);
+  }
+
+  #receive(text: string): void {
+    let message: unknown;
+    try {
+      message = JSON.parse(text);
+    } catch {
+      return;
+    }
+    if (!isObject(message)) return;
+    this.#size = 0;
+    this.#over ||= message.id === this.#id && message.method === undefined;
+    this.#events.message(message, this.#id);
+  }
+}
+
+/** Streamable HTTP. The address is the operator's own choice, so it may be a private one. */
+export function httpWire(target: Target, events: WireEvents): Wire {
+  const url = new URL(expand(target, target.settings.url ?? ""));
+  const given = Object.fromEntries(new Headers(expandAll(target, target.settings.headers)));
+  const transport = new StreamableHTTPClientTransport(url, { requestInit: { headers: given } });
+  const pool = new Pool(url.origin, { headersTimeout: 0, bodyTimeout: 0 });
+  const path = url.pathname + url.search;
+  const fixed = { ...given, "content-type": "application/json", accept: "application/json, text/event-stream" };
+  return {
+    transport,
+    send(message, extra) {
+      if (message.id === undefined || !message.method) return sendThrough(transport, events, message);
+      const session = { "mcp-session-id": transport.sessionId, "mcp-protocol-version": transport.protocolVersion };
+      const headers = { ...fixed, ...(modernHeaders(message) ?? session), ...extra };
+      const exchange = new Exchange(message.id, events, target.maxBytes);
+      pool.dispatch({ path, method: "POST", headers, body: JSON.stringify(message) }, exchange);
+      return () => exchange.drop();
+    },
+    async close() {
+      const goodbye = transport.terminateSession().catch(() => {});
+      await Promise.race([goodbye, new Promise((done) => setTimeout(done, 500).unref())]);
+      await Promise.all([transport.close(), pool.destroy()]);
+    },
+  };
+}
+
+/** The HTTP+SSE transport of revision 2024-11-05. Its session ends with its stream. */
+export function sseWire(target: Target, events: WireEvents): Wire {
+  const requestInit = { headers: expandAll(target, target.settings.headers) };
+  const transport = new SSEClientTransport(new URL(expand(target, target.settings.url ?? "")), { requestInit });
+  transport.onerror = (error) => error.name === "SseError" && events.lost(error.message);
+  return { transport, send: (message) => sendThrough(transport, events, message), close: () => transport.close() };
+}

@@ -1,0 +1,250 @@
+import { isSpecType, UriTemplate } from "@modelcontextprotocol/client";
+import type { Action, Call } from "../../kernel/action.ts";
+import { MEGABYTE } from "../../kernel/config/core.ts";
+import type { Kernel } from "../../kernel/feature.ts";
+import type { Caller } from "../../kernel/identity/caller.ts";
+import type { ResourceList, ResourceRequest, ResourceRoute } from "../../kernel/resources.ts";
+import type { JsonObject } from "../../protocols/json.ts";
+import { AmbitError } from "../../protocols/problem.ts";
+import {
+  type ActionHost,
+  isReserved,
+  promptAction,
+  promptName,
+  READ_RESOURCE,
+  resourceActions,
+  SUBSCRIBE,
+  toolAction,
+} from "./actions.ts";
+import { type Definition, type Inventory, takeInventory } from "./connect.ts";
+import type { Connection } from "./connection.ts";
+import { actionName, definitionText, reviewedTools, reviewTools, without } from "./review.ts";
+import { visibleFields } from "./schemas.ts";
+import type { ServerSettings } from "./settings.ts";
+import { Supervisor } from "./supervisor.ts";
+import type { Target } from "./wire.ts";
+
+const MAX_RUN_INSTANCES = 64;
+const IDLE_RUN_MS = 60 * 60_000;
+
+export type ResourceListener = (uri: string, mayHear: (caller: Caller) => boolean) => void;
+
+export interface ServerStatus {
+  readonly name: string;
+  readonly transport: "stdio" | "http";
+  readonly state: Supervisor["state"];
+  readonly problem?: string;
+  readonly restarts: number;
+  readonly runInstances: number;
+  readonly tools: readonly Pick<Action, "name" | "description" | "effect" | "egress" | "destructive">[];
+  /** New or changed tools that agents do not get until a person accepts them. */
+  readonly withheld: readonly string[];
+}
+
+function fitsTemplate({ uriTemplate }: Definition, uri: string): boolean {
+  try {
+    return uriTemplate === uri || new UriTemplate(String(uriTemplate)).match(uri) !== null;
+  } catch {
+    return false;
+  }
+}
+
+/** One configured server: its connections, and the actions that it adds to the catalog. */
+export class Upstream implements ActionHost {
+  readonly name: string;
+  readonly settings: ServerSettings;
+  /** Resolves once the stored tools are in the catalog and the server has had its first try. */
+  readonly started: Promise<unknown>;
+  readonly #kernel: Kernel;
+  readonly #updated: ResourceListener;
+  readonly #shared: Supervisor;
+  readonly #byRun = new Map<string, Supervisor>();
+  /** By definition, so that an action stays the same object while its definition does. */
+  #actions = new Map<string, Action[]>();
+  #inventory: Inventory | undefined;
+  #hasResources = false;
+  #withheld: readonly string[] = [];
+  #turn: Promise<unknown> = Promise.resolve();
+  #relistQueued = false;
+  #stopped = false;
+
+  constructor(kernel: Kernel, name: string, settings: ServerSettings, updated: ResourceListener) {
+    [this.#kernel, this.name, this.settings, this.#updated] = [kernel, name, settings, updated];
+    const published = this.publish();
+    this.#shared = new Supervisor(this.#target(), {
+      connected: (connection) => this.#relist(connection),
+      listChanged: () => this.#listChanged(),
+      resourceUpdated: (uri) => updated(uri, (caller) => !settings.perRun && this.#offers(caller, SUBSCRIBE)),
+    });
+    this.started = Promise.all([published, this.#shared.attempt]);
+  }
+
+  supervisorFor({ caller }: Call): Supervisor {
+    if (!this.settings.perRun || caller.kind === "person") return this.#shared;
+    const { run, folder = this.#kernel.config.folder } = caller;
+    let own = this.#byRun.get(run);
+    if (own) return own;
+    if (this.#byRun.size >= MAX_RUN_INSTANCES) {
+      throw new AmbitError("upstream_unavailable", `${MAX_RUN_INSTANCES} runs already have their own "${this.name}".`, {
+        status: 503,
+      });
+    }
+    own = new Supervisor(this.#target(folder), {
+      connected: async () => {},
+      listChanged() {},
+      resourceUpdated: (uri) => this.#updated(uri, (hearer) => hearer.run === run && this.#offers(hearer, SUBSCRIBE)),
+    });
+    this.#byRun.set(run, own);
+    return own;
+  }
+
+  /** Stops the instances of runs that have ended or gone quiet. */
+  async sweep(): Promise<void> {
+    for (const [run, own] of this.#byRun) {
+      const ended = await Promise.resolve(this.#kernel.identity.authenticate({ credential: run })).then(
+        ({ control }) => control === "halted",
+        (error) => error instanceof AmbitError,
+      );
+      if (!ended && Date.now() - own.usedAt < Math.max(IDLE_RUN_MS, this.settings.timeout)) continue;
+      this.#byRun.delete(run);
+      await own.stop();
+    }
+  }
+
+  /** Puts the accepted tools in the catalog. Those of a server that is down stay listed, and say so when called. */
+  publish(): Promise<unknown> {
+    return this.#inTurn(async () => {
+      const { accepted = [] } = (await reviewedTools(this.#kernel.store.db, this.name)) ?? {};
+      const { tools = accepted, prompts = [] } = this.#inventory ?? {};
+      const withheld = without(tools, accepted);
+      const wanted: [string, () => Action[]][] = [
+        ...without(tools, withheld).map((tool): [string, () => Action[]] => [
+          definitionText(tool),
+          () => [toolAction(this, tool)],
+        ]),
+        ...prompts.map(({ name }): [string, () => Action[]] => [promptName(name), () => [promptAction(this, name)]]),
+        [String(this.#hasResources), () => (this.#hasResources ? resourceActions(this) : [])],
+      ];
+      this.#withheld = withheld.map(({ name }) => name);
+      this.#actions = new Map(wanted.map(([key, make]) => [key, this.#actions.get(key) ?? make()]));
+      if (!this.#stopped) this.#kernel.catalog.provide(`server ${this.name}`, [...this.#actions.values()].flat());
+    });
+  }
+
+  list(kind: ResourceList, caller: Caller): JsonObject[] {
+    const all = this.#inventory?.[kind] ?? [];
+    if (kind !== "prompts") return this.#offers(caller, READ_RESOURCE) ? [...all] : [];
+    return all
+      .filter(({ name }) => this.#offers(caller, promptName(name)))
+      .map((prompt) => ({ ...prompt, name: this.#shownPrompt(prompt.name) }));
+  }
+
+  /** `guess` also routes a URI that the server never listed, such as a link in one of its results. */
+  route(request: ResourceRequest, caller: Caller, guess: boolean): ResourceRoute | undefined {
+    const { resources = [], resourceTemplates = [], prompts = [] } = this.#inventory ?? {};
+    const to = (suffix: string, input: unknown): ResourceRoute | undefined =>
+      this.#offers(caller, suffix) ? { action: actionName(this.name, suffix), input, guess } : undefined;
+    const toPrompt = (shown: unknown, input: unknown): ResourceRoute | undefined => {
+      const prompt = prompts.find(({ name }) => this.#shownPrompt(name) === shown);
+      return prompt && to(promptName(prompt.name), input);
+    };
+    const toResource = (suffix: string, uri: string, more?: JsonObject): ResourceRoute | undefined =>
+      guess || resources.some((each) => each.uri === uri) || resourceTemplates.some((each) => fitsTemplate(each, uri))
+        ? to(suffix, { uri, ...more })
+        : undefined;
+    if (request.method === "prompts/get") return toPrompt(request.name, { arguments: request.arguments });
+    if (request.method !== "completion/complete")
+      return toResource(request.method === "resources/read" ? READ_RESOURCE : SUBSCRIBE, request.uri);
+    const { ref, argument, context } = request.params;
+    const complete = { argument, context };
+    return ref.type === "ref/prompt"
+      ? toPrompt(ref.name, { complete })
+      : toResource(READ_RESOURCE, String(ref.uri), { complete });
+  }
+
+  status(): ServerStatus {
+    const { state, problem, restarts } = this.#shared;
+    const tools = [...this.#actions.values()].flat().filter((action) => action.mcpTool);
+    return {
+      name: this.name,
+      transport: this.settings.command ? "stdio" : "http",
+      state,
+      problem: state === "ready" ? undefined : problem,
+      restarts,
+      runInstances: this.#byRun.size,
+      tools: tools.map(({ name, description, effect, egress, destructive }) => ({
+        name,
+        description,
+        effect,
+        egress,
+        destructive,
+      })),
+      withheld: this.#withheld,
+    };
+  }
+
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    this.#kernel.catalog.provide(`server ${this.name}`, []);
+    await Promise.all([this.#shared, ...this.#byRun.values()].map((each) => each.stop()));
+    await this.#turn;
+  }
+
+  #target(root?: string): Target {
+    const { config, processes, secrets, logger } = this.#kernel;
+    const maxBytes = config.limits.messageMegabytes * MEGABYTE;
+    return {
+      name: this.name,
+      settings: this.settings,
+      folder: config.folder,
+      root,
+      maxBytes,
+      processes,
+      secrets,
+      logger,
+    };
+  }
+
+  #offers(caller: Caller, suffix: string): boolean {
+    const action = this.#kernel.catalog.get(actionName(this.name, suffix));
+    return action !== undefined && caller.isOffered(action);
+  }
+
+  #shownPrompt(name: string): string {
+    return this.settings.prefix ? actionName(this.name, name) : name;
+  }
+
+  #inTurn(task: () => Promise<void>): Promise<unknown> {
+    const result = this.#turn.then(task);
+    this.#turn = result.catch(() => {});
+    return result;
+  }
+
+  async #relist(connection: Connection): Promise<void> {
+    await this.#inTurn(async () => {
+      this.#relistQueued = false;
+      const found = await takeInventory(connection);
+      this.#hasResources = Boolean(connection.capabilities.resources);
+      this.#inventory = {
+        tools: found.tools.filter(({ name }) => !isReserved(name)).map(visibleFields),
+        prompts: found.prompts.filter((each): boolean => isSpecType.Prompt(each)),
+        resources: found.resources.filter((each): boolean => isSpecType.Resource(each)),
+        resourceTemplates: found.resourceTemplates.filter((each): boolean => isSpecType.ResourceTemplate(each)),
+      };
+      await reviewTools(this.#kernel, this.name, this.#inventory.tools);
+    });
+    await this.publish();
+  }
+
+  /** However many notices come during one listing, one more follows. */
+  #listChanged(): void {
+    if (this.#relistQueued) return;
+    this.#relistQueued = true;
+    this.#shared.attempt
+      .then(() => this.#shared.connection && this.#relist(this.#shared.connection))
+      .catch(
+        (err: unknown) =>
+          this.#stopped || this.#kernel.logger.warn({ err, server: this.name }, "A server's lists could not be read"),
+      );
+  }
+}
