@@ -1,3 +1,4 @@
+import { gateway } from "../features/gateway/index.ts";
 import { configuration } from "../kernel/actions/configuration.ts";
 import { kernelActions } from "../kernel/actions/index.ts";
 import { ConfigLoader } from "../kernel/config/load.ts";
@@ -7,6 +8,7 @@ import { housekeeping } from "../kernel/housekeeping.ts";
 import { jobs } from "../services/jobs/index.ts";
 import { network } from "../services/network/index.ts";
 import { actionsApi } from "../surfaces/http/actions.ts";
+import { mcp } from "../surfaces/mcp/index.ts";
 
 /** Everything that a node is made of. Migrations run in this order, and features stop in the reverse. */
 export const FEATURES: readonly Feature[] = [
@@ -18,8 +20,10 @@ export const FEATURES: readonly Feature[] = [
   jobs,
   network,
   // Features
+  gateway,
   // Surfaces
   actionsApi,
+  mcp,
 ];
 
 export function configLoader(features: readonly Feature[] = FEATURES): ConfigLoader {

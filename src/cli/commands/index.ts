@@ -3,6 +3,7 @@ import { accessCommands } from "./access.ts";
 import { callCommands } from "./call.ts";
 import { inboxCommands } from "./inbox.ts";
 import { logCommands } from "./log.ts";
+import { mcpCommands } from "./mcp.ts";
 import { nodeCommands } from "./node.ts";
 import { switchCommands } from "./switches.ts";
 
@@ -10,6 +11,7 @@ import { switchCommands } from "./switches.ts";
 export const COMMANDS: readonly ((program: Command) => void)[] = [
   nodeCommands,
   accessCommands,
+  mcpCommands,
   callCommands,
   inboxCommands,
   logCommands,
