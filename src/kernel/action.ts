@@ -93,6 +93,8 @@ export interface Redirect {
   readonly action: string;
   readonly input: unknown;
   readonly approvalId?: string;
+  /** Fields for the log entry of the call that it leads to. */
+  readonly detail?: JsonObject;
 }
 
 export interface Alias<Input> {

@@ -33,6 +33,13 @@ export const coreSettings = defineSettings(
     name: z.string().min(1).max(200),
     roles: named(role.prefault({})),
     agents: named(agent.prefault({})),
+    issuers: z
+      .record(
+        z.string().regex(/^(self|did:(key|web):\S+)$/, "An issuer is self, a did:key or a did:web"),
+        named(stringList),
+      )
+      .default({})
+      .describe("Trusted issuers of verifiable credentials, and the roles that each type of credential gives."),
     approvals: z
       .strictObject({
         holdSeconds: z
@@ -61,7 +68,9 @@ export const coreSettings = defineSettings(
       .prefault({}),
   },
   {
-    validate({ roles, agents }, validation) {
+    validate({ roles, agents, issuers }, validation) {
+      for (const [issuer, types] of Object.entries(issuers))
+        for (const [type, given] of Object.entries(types)) validation.knownRoles(["issuers", issuer, type], given);
       for (const [name, { inherits }] of Object.entries(roles)) {
         validation.knownRoles(["roles", name, "inherits"], inherits);
         if (withAncestors(inherits, roles).has(name)) {

@@ -5,7 +5,7 @@ import type { Caller } from "../identity/caller.ts";
 import type { Reason } from "../inbox/inbox.ts";
 
 export interface Verdict extends Reason {
-  /** A `note` changes nothing, and is written into the log entry. */
+  /** A `note` changes nothing, and is written into the log entry with its `details`. */
   readonly decision: "deny" | "ask" | "note";
   /** For a denial; `denied` by default. The message should give the agent its way forward. */
   readonly code?: string;

@@ -170,8 +170,11 @@ export class Gate {
       now: this.#core.now(),
     });
     if (verdicts.length === 0) return;
-    const notes = verdicts.filter(({ decision }) => decision === "note").map(({ rule }) => rule);
-    if (notes.length > 0) passage.detail = { ...passage.detail, notes };
+    const notes = verdicts.filter(({ decision }) => decision === "note");
+    if (notes.length > 0) {
+      const rules = { notes: notes.map(({ rule }) => rule) };
+      passage.detail = Object.assign({}, passage.detail, ...notes.map(({ details }) => details), rules);
+    }
     const denied = verdicts.find(({ decision }) => decision === "deny");
     if (denied) throw denial(denied);
     passage.asks = verdicts

@@ -6,6 +6,7 @@ import type { Config } from "../config/load.ts";
 import type { ControlState, Controls } from "../controls.ts";
 import type { Taint } from "../labels.ts";
 import { type AgentType, ASSISTANT } from "./agent-types.ts";
+import { type Claim, isLive, rolesOfClaim } from "./claims.ts";
 import type { Credential, Principal } from "./credentials.ts";
 import { type Authority, matchesAction, type Rule, ruleFor } from "./rules.ts";
 
@@ -23,12 +24,16 @@ export interface Grant extends Rule {
   readonly asks: readonly string[];
 }
 
-function authorityOf(principal: Principal, config: Config): Authority {
+function authorityOf(principal: Principal, config: Config, claims: readonly Claim[]): Authority {
   const listed = principal.kind === "agent" && Object.hasOwn(config.agents, principal.name);
   const agent = listed ? config.agents[principal.name] : undefined;
   const type = config.agentTypes.get(agent?.type ?? principal.type ?? ASSISTANT.name);
   if (!type || !(agent || principal.roles)) throw unauthenticated("This credential's agent is no longer configured.");
-  return { type, roles: withAncestors([...(agent?.roles ?? []), ...(principal.roles ?? [])], config.roles) };
+  const claimed = claims.flatMap((claim) => rolesOfClaim(config, claim, type.name));
+  return {
+    type,
+    roles: withAncestors([...(agent?.roles ?? []), ...(principal.roles ?? []), ...claimed], config.roles),
+  };
 }
 
 /** A credential chain compiled against one configuration. Rules are worked out once per action. */
@@ -45,6 +50,10 @@ export class Caller {
   readonly taint: Taint;
   readonly accounts: readonly Account[];
   readonly expiresAt: number;
+  /** The verifiable credentials that count for this principal. */
+  readonly claims: readonly Claim[];
+  /** When it expires, or a claim does and it must be compiled again. */
+  readonly freshUntil: number;
   readonly audience: string | undefined;
   readonly control: ControlState | undefined;
   readonly config: Config;
@@ -60,6 +69,7 @@ export class Caller {
     config: Config,
     controls: Controls,
     didOf: (principal: Principal) => string,
+    now: number,
   ) {
     const principals = chain.flatMap((link) => link.principal ?? []);
     const [own, principal] = [chain[0], principals[0]];
@@ -68,7 +78,10 @@ export class Caller {
     const bound = principals.filter(({ kind }) => kind !== "person");
     const names = [...new Set(bound.map(({ name }) => name))];
     const control = principal.kind === "person" ? undefined : controls.stateOf(names);
-    this.#authorities = bound.map((each) => authorityOf(each, config));
+    const claimsOf = (holder: Principal): Claim[] =>
+      chain.find((link) => link.principal === holder)?.claims?.filter((claim) => isLive(claim, now)) ?? [];
+    this.#authorities = bound.map((each) => authorityOf(each, config, claimsOf(each)));
+    this.claims = claimsOf(principal);
     this.#did = () => principal.did ?? didOf(principal);
     this.kind = principal.kind;
     this.name = principal.name;
@@ -82,6 +95,7 @@ export class Caller {
       ...chain.map(({ id, budget = {} }) => ({ id: `credential:${id}`, budget })),
     ].filter(({ budget }) => Object.keys(budget).length > 0);
     this.expiresAt = Math.min(...chain.map((link) => link.expiresAt ?? Number.POSITIVE_INFINITY));
+    this.freshUntil = Math.min(this.expiresAt, ...bound.flatMap(claimsOf).map(({ until }) => until));
     this.audience = chain.find((link) => link.audience)?.audience;
     this.control = control === "paused" && chain.some((link) => link.outlastsPause) ? undefined : control;
     this.config = config;

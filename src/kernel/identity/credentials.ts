@@ -9,6 +9,7 @@ import type { Budget } from "../budget.ts";
 import { CLEAN, mergeTaint, type Taint } from "../labels.ts";
 import type { Tx } from "../log/committer.ts";
 import type { PrincipalKind } from "./caller.ts";
+import type { Claim } from "./claims.ts";
 
 export interface Principal {
   readonly kind: PrincipalKind;
@@ -23,6 +24,8 @@ export interface Principal {
 export interface Terms {
   /** Absent on a child that acts as its parent does. */
   readonly principal?: Principal;
+  /** What `principal` has proved about itself. These add to its roles; the principals above it still bound it. */
+  readonly claims?: readonly Claim[];
   /** What it is for, in lists. */
   readonly note?: string;
   /** Patterns: nothing else is offered, helpers aside. */
@@ -180,6 +183,12 @@ export async function revokeCredential(tx: Tx, id: string): Promise<void> {
   if ((await rowOf(tx.db, id)).revoked_at !== null) return;
   await tx.db.updateTable("credentials").set({ revoked_at: tx.now }).where("id", "=", id).execute();
   tx.announce("credential", id);
+}
+
+/** Rewrites a credential's terms. The caller announces it: `credential` if they narrow, and `labels` otherwise. */
+export async function amendTerms(tx: Tx, id: string, amend: (terms: Terms) => Terms): Promise<void> {
+  const terms = JSON.stringify(amend(JSON.parse((await rowOf(tx.db, id)).terms) as Terms));
+  await tx.db.updateTable("credentials").set({ terms }).where("id", "=", id).execute();
 }
 
 /** Adds to a run's labels, or with `"clear"` removes them all. Announced as `labels`. */

@@ -65,7 +65,7 @@ export class Identity {
   authenticate(presented: Presented): Caller | Promise<Caller> {
     const id = "token" in presented ? this.#credentialByToken.get(presented.token) : presented.credential;
     const caller = id === undefined ? undefined : this.#callers.get(id);
-    return caller && this.#now() < caller.expiresAt ? caller : this.#load(presented);
+    return caller && this.#now() < caller.freshUntil ? caller : this.#load(presented);
   }
 
   /** What a configured agent would be with a fresh token, under the configuration in force or another. It cannot call. */
@@ -76,8 +76,8 @@ export class Identity {
     return this.compile([{ id: "", principal: { kind: "agent", name: agent }, taint: CLEAN, createdAt: 0 }], config);
   }
 
-  compile(chain: readonly Credential[], config: Config): Caller {
-    return new Caller(chain, config, this.#controls, (principal) => this.didOf(principal));
+  compile(chain: readonly Credential[], config: Config, at: number = this.#now()): Caller {
+    return new Caller(chain, config, this.#controls, (principal) => this.didOf(principal), at);
   }
 
   /** The key behind the DID of a principal that lives on this node. */
@@ -123,6 +123,8 @@ export class Identity {
         : presented.credential;
     const chain = await loadChain(this.#db, id);
     if (generation !== this.#generation) return this.#load(presented);
+    const cached = this.#callers.get(id ?? "");
+    if (cached && this.#now() >= cached.freshUntil) this.#drop(cached);
     const caller = this.#callers.get(id ?? "") ?? this.compile(chain, this.#config());
     if (this.#now() >= caller.expiresAt) throw unauthenticated("The credential has expired.");
     if (this.#callers.size >= MAX_CACHED) this.#drop(this.#callers.values().next().value as Caller);
