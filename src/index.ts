@@ -6,9 +6,11 @@ export { type Action, type Actions, type Call, defineAction } from "./kernel/act
 export { defineSettings } from "./kernel/config/settings.ts";
 export type { Feature, Kernel, Parts } from "./kernel/feature.ts";
 export type { Check, Verdict } from "./kernel/gate/checks.ts";
+export { issueCredential } from "./kernel/identity/credentials.ts";
 export type { Entry } from "./kernel/log/entry.ts";
 export { verifyExport } from "./kernel/log/verify.ts";
 export { type AmbitNode, type NodeOptions, startNode } from "./node/node.ts";
 export { openCheckpoint } from "./protocols/checkpoint.ts";
 export { leafHash, verifyConsistency, verifyInclusion } from "./protocols/merkle.ts";
 export { Deferral, GiveUp, type Job, type JobKind, jobs } from "./services/jobs/index.ts";
+export { type Models, models } from "./services/models/index.ts";

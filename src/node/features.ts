@@ -6,6 +6,7 @@ import { serverSettings } from "../kernel/config/server.ts";
 import type { Feature } from "../kernel/feature.ts";
 import { housekeeping } from "../kernel/housekeeping.ts";
 import { jobs } from "../services/jobs/index.ts";
+import { models } from "../services/models/index.ts";
 import { network } from "../services/network/index.ts";
 import { actionsApi } from "../surfaces/http/actions.ts";
 import { mcp } from "../surfaces/mcp/index.ts";
@@ -19,6 +20,7 @@ export const FEATURES: readonly Feature[] = [
   // Services
   jobs,
   network,
+  models,
   // Features
   gateway,
   // Surfaces

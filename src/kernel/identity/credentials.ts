@@ -38,6 +38,8 @@ export interface Terms {
   readonly folder?: string;
   /** A launched run finishes its work during a pause; only a halt stops it. */
   readonly outlastsPause?: boolean;
+  /** The node launched this run with a model behind it, so it is offered the model actions as helpers. */
+  readonly usesModels?: boolean;
 }
 
 export interface Credential extends Terms {
