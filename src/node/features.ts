@@ -8,6 +8,7 @@ import { housekeeping } from "../kernel/housekeeping.ts";
 import { jobs } from "../services/jobs/index.ts";
 import { models } from "../services/models/index.ts";
 import { network } from "../services/network/index.ts";
+import { threads } from "../services/threads/index.ts";
 import { actionsApi } from "../surfaces/http/actions.ts";
 import { mcp } from "../surfaces/mcp/index.ts";
 
@@ -21,6 +22,7 @@ export const FEATURES: readonly Feature[] = [
   jobs,
   network,
   models,
+  threads,
   // Features
   gateway,
   // Surfaces
