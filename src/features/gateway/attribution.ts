@@ -1,4 +1,5 @@
 import type { CallerLink } from "../../kernel/action.ts";
+import { Slots } from "../../platform/slots.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 
 /** A call that an upstream is working on. */
@@ -20,38 +21,36 @@ interface Question {
  * only once no other run can be meant: a call that has asked does not finish, so those that do are ruled out.
  */
 export class Attribution {
-  readonly #open = new Set<Asker>();
+  readonly #open = new Slots<Asker>();
   readonly #questions = new Set<Question>();
 
-  began(asker: Asker): void {
-    this.#open.add(asker);
-  }
-
-  /** A call that was `abandoned` may still be running upstream, so for a while it stays a suspect that nothing reaches. */
-  ended(asker: Asker, abandoned: boolean): void {
-    this.#open.delete(asker);
-    const ghost = abandoned ? { run: asker.run, link: {} } : undefined;
-    if (ghost) {
-      this.#open.add(ghost);
-      setTimeout(() => this.#forget(ghost), DOUBT_MS).unref();
-    }
-    for (const question of this.#questions) {
-      if (!question.suspects.delete(asker)) continue;
-      if (ghost) question.settle(undefined);
-      else this.#review(question);
-    }
+  /**
+   * Gives the function to call when the call ends. One that was `abandoned` may still be running upstream,
+   * so for a while its run stays a suspect, which nothing reaches.
+   */
+  began(asker: Asker): (abandoned: boolean) => void {
+    const leave = this.#open.add(asker);
+    return (abandoned) => {
+      leave();
+      if (abandoned) setTimeout(this.#open.add({ run: asker.run, link: {} }), DOUBT_MS).unref();
+      for (const question of this.#questions) {
+        if (!question.suspects.delete(asker)) continue;
+        if (abandoned) question.settle(undefined);
+        else this.#review(question);
+      }
+    };
   }
 
   /** The caller that a notice is for, if only one run can be meant. */
   current(): Asker | undefined {
-    return soleAsker(this.#open);
+    return soleAsker(this.#open.values());
   }
 
   whoAsked(): Promise<Asker> {
     return new Promise((resolve, reject) => {
       const timer = setTimeout(() => question.settle(undefined), DOUBT_MS).unref();
       const question: Question = {
-        suspects: new Set(this.#open),
+        suspects: new Set(this.#open.values()),
         settle: (asker) => {
           clearTimeout(timer);
           this.#questions.delete(question);
@@ -72,19 +71,14 @@ export class Attribution {
     for (const question of this.#questions) question.settle(undefined);
   }
 
-  #forget(ghost: Asker): void {
-    this.#open.delete(ghost);
-  }
-
   #review(question: Question): void {
-    const asker = soleAsker(question.suspects);
+    const asker = soleAsker([...question.suspects]);
     // With as many questions as suspects, none of them will finish.
     if (asker || question.suspects.size <= this.#questions.size) question.settle(asker);
   }
 }
 
-function soleAsker(askers: ReadonlySet<Asker>): Asker | undefined {
-  const all = [...askers];
+function soleAsker(all: readonly Asker[]): Asker | undefined {
   if (all.some(({ run }) => run !== all[0]?.run)) return undefined;
   return all.findLast(({ link }) => link.request) ?? all.at(-1);
 }

@@ -34,6 +34,7 @@ interface Pending {
   reject(error: Error): void;
   drop?(): void;
   unlink?(): void;
+  ended?(abandoned: boolean): void;
 }
 
 /** One live session with a server. Once lost it is never reused. */
@@ -43,7 +44,8 @@ export class Connection {
   readonly #events: ConnectionEvents;
   readonly #wire: Wire;
   readonly #client: Client;
-  readonly #pending = new Map<RequestId | undefined, Pending>();
+  /** Not a `Map`, for the reason given at `Slots`. */
+  readonly #pending: Record<RequestId, Pending> = Object.create(null);
   readonly #attribution = new Attribution();
   readonly #watch: NodeJS.Timeout;
   #toSdk: ((message: never) => void) | undefined;
@@ -140,8 +142,8 @@ export class Connection {
       if (cancellation?.cancelled) throw new AmbitError("cancelled", "The call was cancelled.");
       const id = this.#nextId++;
       const pending: Pending = { asker, heardAt: Date.now(), resolve, reject };
-      this.#pending.set(id, pending);
-      if (asker) this.#attribution.began(asker);
+      this.#pending[id] = pending;
+      pending.ended = asker && this.#attribution.began(asker);
       const sent = asker?.link.progress
         ? { ...params, _meta: { ...(params._meta as JsonObject), progressToken: id } }
         : params;
@@ -152,15 +154,15 @@ export class Connection {
     });
   }
 
-  #take(id: RequestId | undefined, abandoned = false): Pending | undefined {
-    const pending = this.#pending.get(id);
-    this.#pending.delete(id);
+  #take(id: RequestId, abandoned = false): Pending | undefined {
+    const pending = this.#pending[id];
+    delete this.#pending[id];
     pending?.unlink?.();
-    if (pending?.asker) this.#attribution.ended(pending.asker, abandoned);
+    pending?.ended?.(abandoned);
     return pending;
   }
 
-  #abandon(id: RequestId | undefined, error: Error): void {
+  #abandon(id: RequestId, error: Error): void {
     const pending = this.#take(id, true);
     if (!pending) return;
     // Over 2026 HTTP, closing the stream is the cancellation.
@@ -172,9 +174,9 @@ export class Connection {
 
   #timeOut(): void {
     const { timeout } = this.#target.settings;
-    for (const [id, { heardAt }] of this.#pending) {
+    for (const [id, { heardAt }] of Object.entries(this.#pending)) {
       if (Date.now() - heardAt >= timeout)
-        this.#abandon(id, new WireError(`It gave no answer in ${timeout} ms (its timeout setting).`, true));
+        this.#abandon(Number(id), new WireError(`It gave no answer in ${timeout} ms (its timeout setting).`, true));
     }
   }
 
@@ -183,22 +185,24 @@ export class Connection {
     this.#lost = reason;
     clearInterval(this.#watch);
     // Over HTTP each request has its own stream, and its own answer says whether it was turned away.
-    for (const [id, { drop }] of this.#pending) if (!drop) this.#take(id)?.reject(new WireError(reason, true));
+    for (const [id, { drop }] of Object.entries(this.#pending))
+      if (!drop) this.#take(id)?.reject(new WireError(reason, true));
     this.#events.lost(reason);
   }
 
   /** Closes once the requests that have streams of their own have ended. */
   async retire(): Promise<void> {
     const until = Date.now() + 2000;
-    while (this.#pending.size > 0 && Date.now() < until) await new Promise((done) => setTimeout(done, 20));
+    while (Object.keys(this.#pending).length > 0 && Date.now() < until)
+      await new Promise((done) => setTimeout(done, 20));
     await this.close();
   }
 
   #receive(message: Message, related?: RequestId): void {
     const { id, method, params = {} } = message;
     const asker = (): Asker | undefined =>
-      related === undefined ? this.#attribution.current() : this.#pending.get(related)?.asker;
-    if (method === undefined && typeof id === "number" && id >= FIRST_ID) this.#settle(message);
+      related === undefined ? this.#attribution.current() : this.#pending[related]?.asker;
+    if (method === undefined && typeof id === "number" && id >= FIRST_ID) this.#settle(id, message);
     else if (typeof method !== "string" || !isObject(params)) this.#toSdk?.(message as never);
     else if (method === "notifications/progress") this.#progress(params);
     else if (method === "notifications/message") asker()?.link.notify?.(method, params);
@@ -212,7 +216,7 @@ export class Connection {
     }
   }
 
-  #settle({ id, result, error }: Message): void {
+  #settle(id: number, { result, error }: Message): void {
     const pending = this.#take(id);
     if (isObject(result)) pending?.resolve(result);
     else {
@@ -227,7 +231,7 @@ export class Connection {
   }
 
   #progress({ progressToken, progress, total, message }: JsonObject): void {
-    const pending = this.#pending.get(progressToken as RequestId);
+    const pending = typeof progressToken === "number" ? this.#pending[progressToken] : undefined;
     if (!pending || typeof progress !== "number") return;
     pending.heardAt = Date.now();
     pending.asker?.link.progress?.({

@@ -25,8 +25,7 @@ export async function admit(core: Core, passage: Passage, action: RunnableAction
     asks.length > 0 || request.approvalId ? { caller, action, input, asks, approvalId: request.approvalId } : undefined;
   const guard = (): boolean => stands(core, passage);
   const start = (): Draft => {
-    passage.started = true;
-    core.recovery.opened(passage.id);
+    passage.started = core.recovery.open();
     return passage.entry("started", { input: passage.keptInput(), process: core.recovery.processId });
   };
   let claim = RUN;
@@ -53,8 +52,8 @@ export async function admit(core: Core, passage: Passage, action: RunnableAction
       return RUN;
     }
   } catch (error) {
-    passage.started = false;
-    core.recovery.closed(passage.id);
+    passage.started?.();
+    passage.started = undefined;
     throw error;
   }
   if (claim.kind === "run") [passage.admitted, passage.cost] = [true, cost];

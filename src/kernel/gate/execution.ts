@@ -111,7 +111,7 @@ export class Execution implements Call {
       return value;
     }, this.#guard());
     this.#recorded = true;
-    this.#core.recovery.closed(this.id);
+    this.#passage.started?.();
     return result;
   }
 
@@ -191,14 +191,14 @@ export class Execution implements Call {
       if (this.#steps || hold || approval || this.#labelsRun())
         await committer.commit((tx) => this.#write(tx, entry, answer), this.#guard());
       else await committer.append(entry, this.#guard());
-      if (started) recovery.closed(this.id);
+      started?.();
     } catch (cause) {
       if (!started) throw cause;
       const message =
         "The call ran, but the node could not write its outcome to the log, so the result is withheld. Do not repeat it.";
       const error = new AmbitError("outcome_unknown", message, { status: 503, cause });
       this.#steps = undefined;
-      recovery.recordLater(this.id, (tx) => this.#write(tx, { ...entry, payload: undefined }, error));
+      recovery.recordLater(this.id, (tx) => this.#write(tx, { ...entry, payload: undefined }, error), started);
       throw error;
     }
   }

@@ -1,4 +1,5 @@
 import { newId } from "../../platform/ids.ts";
+import { Slots } from "../../platform/slots.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { clip } from "../../protocols/text.ts";
 import type { Action, RunnableAction } from "../action.ts";
@@ -30,7 +31,7 @@ const MAX_REDIRECTS = 4;
 export class Gate {
   readonly #core: Core;
   readonly #refusals: Refusals;
-  readonly #inFlight = new Set<Passage>();
+  readonly #inFlight = new Slots<Passage>();
   #closed = false;
 
   constructor(core: Core) {
@@ -92,13 +93,14 @@ export class Gate {
 
   /** Cancels the calls in flight whose callers match. */
   cancel(matches: (caller: Caller) => boolean): void {
-    for (const passage of this.#inFlight) if (matches(passage.caller)) passage.cancellation.cancel();
+    for (const passage of this.#inFlight.values()) if (matches(passage.caller)) passage.cancellation.cancel();
   }
 
   /** Refuses new calls, gives running ones `graceMs` to finish, and cancels the rest. Held calls keep their approvals. */
   async close(graceMs: number): Promise<void> {
     this.#closed = true;
-    for (const passage of this.#inFlight) if (passage.approval && !passage.admitted) passage.cancellation.cancel();
+    for (const passage of this.#inFlight.values())
+      if (passage.approval && !passage.admitted) passage.cancellation.cancel();
     await this.#idle(graceMs);
     this.cancel(() => true);
     await this.#idle(1000);
@@ -114,14 +116,14 @@ export class Gate {
     const caller = await this.authenticate(request.as, request.via, id);
     const passage = new Passage(id, request, caller, this.#core.secrets);
     const unlink = request.cancellation?.onCancel(() => passage.cancellation.cancel());
-    this.#inFlight.add(passage);
+    const leave = this.#inFlight.add(passage);
     try {
       return await this.#pass(journey, passage);
     } catch (error) {
       if (error instanceof AmbitError) await this.#refusals.record(passage, error);
       throw error;
     } finally {
-      this.#inFlight.delete(passage);
+      leave();
       unlink?.();
     }
   }

@@ -28,7 +28,8 @@ export class Passage {
   approval: string | undefined;
   /** A commit has let it in. From then on a change of authority can cancel the call, but not have it decided again. */
   admitted = false;
-  started = false;
+  /** Set once a `started` entry is written. Calling it says that the outcome is too. */
+  started: (() => void) | undefined;
   hold: Hold | undefined;
   cost: Cost | undefined;
   /** What the result holds. */

@@ -63,11 +63,9 @@ export function payloadDigest(salt: string, text: string | null | undefined): st
   return typeof text === "string" ? hash("sha256", salt + text, "base64url") : undefined;
 }
 
-const sorted = <T>(value: T): T => value && (JSON.parse(canonicalJson(value)) as T);
-
 /** Keys are listed in order, so `JSON.stringify` gives the RFC 8785 form without a sort. */
 export function sealEntry(draft: Draft, index: number, at: string): Entry {
-  const { payload } = draft;
+  const { payload, cost } = draft;
   return {
     action: draft.action,
     agent: draft.agent,
@@ -75,10 +73,10 @@ export function sealEntry(draft: Draft, index: number, at: string): Entry {
     at,
     code: draft.code,
     config: draft.config,
-    cost: sorted(draft.cost),
+    cost: cost && { calls: cost.calls, runs: cost.runs, seconds: cost.seconds, tokens: cost.tokens, usd: cost.usd },
     credential: draft.credential,
     decision: draft.decision,
-    detail: sorted(draft.detail),
+    detail: draft.detail && (JSON.parse(canonicalJson(draft.detail)) as JsonObject),
     id: draft.id,
     index,
     input: payload && payloadDigest(payload.salt, payload.input),

@@ -1,6 +1,7 @@
 import { hostname } from "node:os";
 import { isAlive } from "../../platform/home.ts";
 import { shortId } from "../../platform/ids.ts";
+import { Slots } from "../../platform/slots.ts";
 import type { Store, Tables } from "../../platform/store/store.ts";
 import type { Committer, Step, Tx } from "./committer.ts";
 import { callOf, type Entry } from "./entry.ts";
@@ -14,26 +15,23 @@ export class Recovery {
   readonly processId = shortId();
   readonly #store: Store;
   readonly #committer: Committer;
-  /** The log's size before each open call started. The oldest comes first. */
-  readonly #open = new Map<string, number>();
-  readonly #unrecorded = new Map<string, Step<unknown>>();
+  /** The log's size before each open call started. */
+  readonly #open = new Slots<number>();
+  readonly #unrecorded = new Map<string, { step: Step<unknown>; close: () => void }>();
   #reported = -1;
 
   constructor(store: Store, committer: Committer) {
     [this.#store, this.#committer] = [store, committer];
   }
 
-  opened(call: string): void {
-    this.#open.set(call, this.#committer.head.size);
-  }
-
-  closed(call: string): void {
-    this.#open.delete(call);
+  /** Call it before appending a `started` entry, and what it gives once the outcome is committed. */
+  open(): () => void {
+    return this.#open.add(this.#committer.head.size);
   }
 
   /** Takes the outcome of an open call that could not be written, and writes it once the store works again. */
-  recordLater(call: string, step: Step<unknown>): void {
-    this.#unrecorded.set(call, step);
+  recordLater(call: string, step: Step<unknown>, close: () => void): void {
+    this.#unrecorded.set(call, { step, close });
   }
 
   /** The ids of the processes that are running, this one included. Work that any other owns can be taken over. */
@@ -43,13 +41,13 @@ export class Recovery {
 
   /** Reports this process alive, and closes the calls of dead ones. A death is announced as `process`. */
   async heartbeat(): Promise<void> {
-    for (const [call, step] of this.#unrecorded) {
+    for (const [call, { step, close }] of this.#unrecorded) {
       // A commit that was reported as failed may have landed, if the connection was lost at the last moment.
       await this.#committer.commit(async (tx) => (await hasOutcome(tx, call)) || step(tx));
       this.#unrecorded.delete(call);
-      this.closed(call);
+      close();
     }
-    const openFrom = this.#open.values().next().value ?? this.#committer.head.size;
+    const openFrom = this.#open.values().reduce((a, b) => Math.min(a, b), this.#committer.head.size);
     if (openFrom === this.#reported && !this.#store.shared) return;
     await this.#committer.commit(async (tx) => {
       const self = { host: hostname(), pid: process.pid, seen_at: tx.now, open_from: openFrom };

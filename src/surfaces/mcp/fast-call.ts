@@ -110,7 +110,7 @@ export async function fastCall(
   const start = (link: CallerLink, cancellation: Cancellation): Promise<JsonObject> =>
     dispatch.callTool(caller, params.name as string, params.arguments, link, cancellation);
   const { requestState, inputResponses } = params;
-  session?.calls.set(id, cancellation);
+  const leave = session?.calls.add({ id, cancellation });
   try {
     const result = await (modern
       ? dispatch.rounds.run({ run: caller.run, link, cancellation, requestState, inputResponses }, start)
@@ -125,6 +125,6 @@ export async function fastCall(
     if (!(error instanceof AmbitError)) throw error;
     reply.end(JSON.stringify({ jsonrpc: "2.0", id, error: { code: -32602, message: messageOf(error) } }));
   } finally {
-    session?.calls.delete(id);
+    leave?.();
   }
 }

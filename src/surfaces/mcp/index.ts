@@ -52,7 +52,12 @@ function refuse(response: ServerResponse, code: number, error: AmbitError): void
 
 /** Takes an answer or a cancellation that belongs to a call on the fast path, which the SDK has never seen. */
 function intercept(session: Session, message: Message): boolean {
-  if (message.method === "notifications/cancelled") session.calls.get(message.params?.requestId)?.cancel();
+  if (message.method === "notifications/cancelled") {
+    session.calls
+      .values()
+      .find(({ id }) => id === message.params?.requestId)
+      ?.cancellation.cancel();
+  }
   const take = message.method === undefined ? session.questions.get(message.id) : undefined;
   take?.(message);
   return take !== undefined;

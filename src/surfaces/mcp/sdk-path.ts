@@ -91,7 +91,7 @@ export class SdkPath {
     server.onclose = () => {
       remove();
       this.#sessions.delete(session.id);
-      for (const cancellation of session.calls.values()) cancellation.cancel();
+      for (const { cancellation } of session.calls.values()) cancellation.cancel();
     };
     if (isObject(message.params?.capabilities)) session.capabilities = message.params.capabilities;
     await server.connect(transport);

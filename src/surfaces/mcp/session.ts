@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Cancellation } from "../../platform/cancellation.ts";
+import { Slots } from "../../platform/slots.ts";
 import type { JsonObject } from "../../protocols/json.ts";
 import type { Message, RequestId } from "../../protocols/mcp.ts";
 
@@ -10,7 +11,7 @@ export class Session {
   capabilities: JsonObject = {};
   logLevel = "info";
   usedAt = Date.now();
-  readonly calls = new Map<unknown, Cancellation>();
+  readonly calls = new Slots<{ id: unknown; cancellation: Cancellation }>();
   /** Takes the client's answer to a question put on a call's stream. */
   readonly questions = new Map<RequestId | undefined, (answer: Message) => void>();
 
