@@ -9,6 +9,7 @@ import { jobs } from "../services/jobs/index.ts";
 import { models } from "../services/models/index.ts";
 import { network } from "../services/network/index.ts";
 import { threads } from "../services/threads/index.ts";
+import { webConsole } from "../surfaces/console/index.ts";
 import { actionsApi } from "../surfaces/http/actions.ts";
 import { mcp } from "../surfaces/mcp/index.ts";
 
@@ -26,6 +27,7 @@ export const FEATURES: readonly Feature[] = [
   // Features
   gateway,
   // Surfaces
+  webConsole,
   actionsApi,
   mcp,
 ];

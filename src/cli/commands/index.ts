@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { accessCommands } from "./access.ts";
 import { callCommands } from "./call.ts";
+import { consoleCommands } from "./console.ts";
 import { inboxCommands } from "./inbox.ts";
 import { logCommands } from "./log.ts";
 import { mcpCommands } from "./mcp.ts";
@@ -14,6 +15,7 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   mcpCommands,
   callCommands,
   inboxCommands,
+  consoleCommands,
   logCommands,
   switchCommands,
 ];

@@ -1,0 +1,98 @@
+import "@xyflow/react/dist/base.css";
+import { Controls, type Edge, type Node, Position, ReactFlow } from "@xyflow/react";
+import type { ReactNode } from "react";
+import { visibleLine } from "../../src/protocols/text.ts";
+import type { GraphProps } from "./graph.tsx";
+
+const [WIDTH, HEIGHT, COLUMN, ROW] = [190, 44, 260, 54];
+
+/** Each node goes one column past its furthest parent. An edge that closes a cycle is ignored. */
+function columnsOf({ nodes, edges }: GraphProps): string[][] {
+  const parents = new Map(nodes.map(({ id }) => [id, [] as string[]]));
+  for (const { from, to } of edges) if (parents.has(from)) parents.get(to)?.push(from);
+  const depths = new Map<string, number>();
+  const depthOf = (id: string): number => {
+    if (!depths.has(id)) {
+      depths.set(id, -1);
+      depths.set(id, Math.max(-1, ...(parents.get(id) ?? []).map(depthOf)) + 1);
+    }
+    return depths.get(id) ?? 0;
+  };
+  const columns: string[][] = [];
+  for (const { id } of nodes) {
+    const depth = depthOf(id);
+    columns[depth] ??= [];
+    columns[depth].push(id);
+  }
+  // Following the order of their parents keeps edges from crossing.
+  const rows = new Map<string, number>();
+  const parentRow = (id: string): number => rows.get(parents.get(id)?.[0] ?? "") ?? 0;
+  for (const column of columns)
+    for (const [row, id] of column.sort((a, b) => parentRow(a) - parentRow(b)).entries()) rows.set(id, row);
+  return columns;
+}
+
+export default function Canvas(props: GraphProps): ReactNode {
+  const { selected, onSelect } = props;
+  const columns = columnsOf(props);
+  const positions = new Map(
+    columns.flatMap((ids, column) =>
+      ids.map((id, row) => [id, { x: column * COLUMN, y: (row - ids.length / 2) * ROW }] as const),
+    ),
+  );
+  const nodes = props.nodes.map(
+    ({ id, label, detail, tone = "plain" }): Node => ({
+      id,
+      position: positions.get(id) ?? { x: 0, y: 0 },
+      width: WIDTH,
+      height: HEIGHT,
+      measured: { width: WIDTH, height: HEIGHT },
+      sourcePosition: Position.Right,
+      targetPosition: Position.Left,
+      className: `graph-node ${tone} ${id === selected ? "chosen" : ""}`,
+      data: {
+        label: (
+          <button type="button" title={visibleLine(label)} onClick={() => onSelect?.(id)}>
+            <strong>{visibleLine(label)}</strong>
+            {detail && <small>{visibleLine(detail)}</small>}
+          </button>
+        ),
+      },
+    }),
+  );
+  const edges = props.edges.map(
+    ({ from, to, label }, index): Edge => ({
+      id: String(index),
+      source: from,
+      target: to,
+      label: label && visibleLine(label),
+      className: from === selected || to === selected ? "chosen" : "",
+    }),
+  );
+  const tallest = Math.max(0, ...columns.map((ids) => ids.length));
+  return (
+    <figure
+      className="graph"
+      aria-label={props.label}
+      style={{ height: Math.min(560, Math.max(220, tallest * ROW + 50)) }}
+    >
+      <ReactFlow
+        key={columns.map((ids) => ids.length).join()}
+        nodes={nodes}
+        edges={edges}
+        fitView
+        fitViewOptions={{ maxZoom: 1, padding: 0.06 }}
+        minZoom={0.15}
+        nodesDraggable={false}
+        nodesConnectable={false}
+        nodesFocusable={false}
+        edgesFocusable={false}
+        zoomOnScroll={false}
+        preventScrolling={false}
+        proOptions={{ hideAttribution: true }}
+      >
+        <Controls showInteractive={false} />
+      </ReactFlow>
+    </figure>
+  );
+}

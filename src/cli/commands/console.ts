@@ -1,0 +1,16 @@
+import type { Command } from "commander";
+import { inProject } from "../project.ts";
+
+export function consoleCommands(program: Command): void {
+  program
+    .command("open")
+    .description("sign in to the web console, with a link that works once")
+    .option("--print", "only print the link, such as for another device")
+    .action(
+      inProject(async (project, { print }: { print?: boolean }) => {
+        const link = await project.client().call("create_console_link");
+        project.print(link, ({ url }) => url);
+        if (!print && !project.json) (await import("../browser.ts")).openInBrowser(link.url);
+      }),
+    );
+}
