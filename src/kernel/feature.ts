@@ -12,7 +12,7 @@ import type { Presented } from "./identity/identity.ts";
 import type { DecisionHandler } from "./inbox/inbox.ts";
 import type { Step } from "./log/committer.ts";
 import type { ResourceProvider } from "./resources.ts";
-import type { Routes } from "./routes.ts";
+import type { RouteContext, Routes } from "./routes.ts";
 
 /** All that a feature is given. */
 export interface Kernel extends Core {
@@ -59,6 +59,8 @@ export interface Parts {
   routes?(app: Routes): void;
   /** Routes that need no token. `as` is the token's holder if one was sent, and otherwise the anonymous public. */
   publicRoutes?(app: Routes): void;
+  /** Another way to authenticate on any route, for a request with this header and no token. It may read the body. */
+  readonly signedRequests?: { readonly header: string; identify(c: RouteContext): Promise<Presented> };
   /** By exact path. */
   readonly endpoints?: Readonly<Record<string, Endpoint>>;
   /** WebSocket handshakes, by exact path. `Host` and `Origin` are checked; authentication is the handler's job. */

@@ -8,6 +8,7 @@ import { housekeeping } from "../kernel/housekeeping.ts";
 import { jobs } from "../services/jobs/index.ts";
 import { models } from "../services/models/index.ts";
 import { network } from "../services/network/index.ts";
+import { peers } from "../services/peers/index.ts";
 import { threads } from "../services/threads/index.ts";
 import { webConsole } from "../surfaces/console/index.ts";
 import { actionsApi } from "../surfaces/http/actions.ts";
@@ -24,6 +25,7 @@ export const FEATURES: readonly Feature[] = [
   network,
   models,
   threads,
+  peers,
   // Features
   gateway,
   // Surfaces

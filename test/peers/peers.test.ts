@@ -68,7 +68,10 @@ onBothStores("peers", (storeEnv) => {
 test("a peer configured by URL and token is called with that token", async () => {
   const alpha = await start();
   const env = { ALPHA_TOKEN: (await alpha.agent("scout")).token };
-  const beta = await start({ env, config: { peers: { alpha: { url: `${alpha.url}/`, token: "$" + "{ALPHA_TOKEN}" } } } });
+  const beta = await start({
+    env,
+    config: { peers: { alpha: { url: `${alpha.url}/`, token: "$" + "{ALPHA_TOKEN}" } } },
+  });
   expect(await peersOf(beta).call("alpha", "whoami", {})).toMatchObject({ name: "scout" });
   await beta.apply({});
   expect((await refusal(peersOf(beta).call("alpha", "whoami", {}))).code).toBe("unknown_peer");

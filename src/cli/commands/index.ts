@@ -6,6 +6,7 @@ import { inboxCommands } from "./inbox.ts";
 import { logCommands } from "./log.ts";
 import { mcpCommands } from "./mcp.ts";
 import { nodeCommands } from "./node.ts";
+import { peerCommands } from "./peers.ts";
 import { switchCommands } from "./switches.ts";
 
 /** In the order of `--help`. Every command loads these files, so each imports anything heavy inside its action. */
@@ -18,4 +19,5 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   consoleCommands,
   logCommands,
   switchCommands,
+  peerCommands,
 ];

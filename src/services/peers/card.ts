@@ -64,13 +64,19 @@ export class Cards {
     const key = publicKeyOfDid(from ?? card.did);
     const genuine = key && verify(null, signedBytes(text), key, Buffer.from(signature, "base64url"));
     if (genuine && card.did === (from ?? card.did) && card.to === this.#self.did && card.did !== card.to) return card;
-    throw new AmbitError("bad_card", "The other node's card is not signed by the expected key, or is not for this node.");
+    throw new AmbitError(
+      "bad_card",
+      "The other node's card is not signed by the expected key, or is not for this node.",
+    );
   }
 
   /** Stores the peer with the documents of its card that some feature here knows. */
   async keep(tx: Tx, wanted: NewPeer, card: Card): Promise<Peer> {
     const known = this.attachments.filter(({ name }) => card.documents[name] !== undefined);
-    const documents = { ...wanted.documents, ...Object.fromEntries(known.map(({ name }) => [name, card.documents[name]])) };
+    const documents = {
+      ...wanted.documents,
+      ...Object.fromEntries(known.map(({ name }) => [name, card.documents[name]])),
+    };
     const peer = await savePeer(tx, { ...wanted, did: card.did, displayName: card.name, documents });
     for (const attachment of known) await attachment.accept(tx, peer, card.documents[attachment.name]);
     return peer;

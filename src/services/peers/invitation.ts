@@ -14,7 +14,9 @@ export function encodeInvitation(invitation: Invitation): string {
 /** Takes a code as it arrives by mail or chat: wrapped, quoted or with spaces around it. */
 export function decodeInvitation(code: string): Invitation {
   try {
-    return schema.parse(JSON.parse(Buffer.from(code.replace(/[^\w-]/g, "").slice(PREFIX.length), "base64url").toString()));
+    return schema.parse(
+      JSON.parse(Buffer.from(code.replace(/[^\w-]/g, "").slice(PREFIX.length), "base64url").toString()),
+    );
   } catch (cause) {
     throw new AmbitError("bad_invitation", `That is not a whole invitation. One starts with ${PREFIX}`, { cause });
   }

@@ -59,7 +59,12 @@ export function resultOf(name: string, { status, body }: Reply, jsonDepth: numbe
     throw new AmbitError("bad_peer_reply", `${name} answered ${status}, and not as an Ambit node.`, { status: 502 });
   }
   // The peer's code must not pass for this node's own: its 401 is not the caller's, nor is its approval.
-  const details = { peerCode: problem.code, peerStatus: status, peerApproval: problem.approvalId, reason: problem.reason };
+  const details = {
+    peerCode: problem.code,
+    peerStatus: status,
+    peerApproval: problem.approvalId,
+    reason: problem.reason,
+  };
   throw new AmbitError("peer_refused", `${name} answered: ${clip(problem.detail, 500)}`, { status: 502, details });
 }
 
@@ -88,10 +93,13 @@ export class Outbound {
     const token = this.tokenOf(peer);
     const proof = token
       ? { authorization: `Bearer ${token}` }
-      : peer.did && signMessage({ method, target, body, claims: claimsFor(peer.did, request) }, this.#self, this.#kernel.now());
+      : peer.did &&
+        signMessage({ method, target, body, claims: claimsFor(peer.did, request) }, this.#self, this.#kernel.now());
     const headers = { "content-type": "application/json", ...request.headers, ...proof };
     const { operatorChosen } = peer;
-    return this.#kernel.use(network).request(peer.url + target, { ...request, method, headers, operatorChosen, redirects: 0 });
+    return this.#kernel
+      .use(network)
+      .request(peer.url + target, { ...request, method, headers, operatorChosen, redirects: 0 });
   }
 
   async call(peer: Peer, action: string, input: unknown, { call, ...options }: PeerCall = {}): Promise<unknown> {

@@ -25,7 +25,10 @@ const FOR_PEERS = { group: "peers", actionType: "Observe", unlisted: true } as c
 
 async function requireFreeName(db: Db, name: string): Promise<void> {
   if (!(await storedPeer(db, name))) return;
-  throw new AmbitError("conflict", `There is already a peer ${name}. Choose another name, or: ambit peer remove ${name}`);
+  throw new AmbitError(
+    "conflict",
+    `There is already a peer ${name}. Choose another name, or: ambit peer remove ${name}`,
+  );
 }
 
 export const pairingActions = (kernel: Kernel, peers: Peers, cards: Cards) => [
@@ -47,9 +50,18 @@ export const pairingActions = (kernel: Kernel, peers: Peers, cards: Cards) => [
         await requireFreeName(tx.db, terms.name);
         const expiresAt = Math.round(tx.now + validMinutes * 60_000);
         const principal = { kind: "peer", name: `invited:${terms.name}`, roles: [] } as const;
-        const credential = await issueCredential(tx, { principal, token, expiresAt, audience: JOIN_PATH, note: "invitation" });
+        const credential = await issueCredential(tx, {
+          principal,
+          token,
+          expiresAt,
+          audience: JOIN_PATH,
+          note: "invitation",
+        });
         await tx.db.deleteFrom("peer_invites").where("expires_at", "<", tx.now).execute();
-        await tx.db.insertInto("peer_invites").values({ credential, terms: JSON.stringify(terms), expires_at: expiresAt }).execute();
+        await tx.db
+          .insertInto("peer_invites")
+          .values({ credential, terms: JSON.stringify(terms), expires_at: expiresAt })
+          .execute();
         return { name: terms.name, invitation: encodeInvitation({ url, did, token }), did, url };
       });
     },
@@ -65,11 +77,19 @@ export const pairingActions = (kernel: Kernel, peers: Peers, cards: Cards) => [
       const card = cards.open(signed);
       const own = await cards.own(card.did);
       return call.commit(async (tx) => {
-        const invite = await tx.db.deleteFrom("peer_invites").where("credential", "=", call.caller.run).returning("terms").executeTakeFirst();
+        const invite = await tx.db
+          .deleteFrom("peer_invites")
+          .where("credential", "=", call.caller.run)
+          .returning("terms")
+          .executeTakeFirst();
         if (!invite) throw new AmbitError("conflict", "This invitation was already used.");
         const { url, ...terms } = JSON.parse(invite.terms) as PeerTerms & { name: string; url?: string };
         await requireFreeName(tx.db, terms.name);
-        await cards.keep(tx, { ...terms, origin: "pairing", url: url ?? card.url, operatorChosen: url !== undefined }, card);
+        await cards.keep(
+          tx,
+          { ...terms, origin: "pairing", url: url ?? card.url, operatorChosen: url !== undefined },
+          card,
+        );
         await revokeCredential(tx, call.caller.run);
         return own;
       });
@@ -90,7 +110,8 @@ export const pairingActions = (kernel: Kernel, peers: Peers, cards: Cards) => [
     async run({ invitation, ...terms }, call) {
       peers.checkTerms(terms);
       const { did, token, url: invited } = decodeInvitation(invitation);
-      if (did === peers.did) throw new AmbitError("bad_invitation", "This node made that invitation. Use it on the other.");
+      if (did === peers.did)
+        throw new AmbitError("bad_invitation", "This node made that invitation. Use it on the other.");
       // Checked before the invitation is spent.
       await requireFreeName(kernel.store.db, terms.name);
       const twin = peers.find(did);
@@ -104,7 +125,8 @@ export const pairingActions = (kernel: Kernel, peers: Peers, cards: Cards) => [
         redirects: 0,
         signal: call.cancellation.signal,
       });
-      if (reply.status === 401) throw new AmbitError("bad_invitation", "The invitation was used or has expired. Ask for another.");
+      if (reply.status === 401)
+        throw new AmbitError("bad_invitation", "The invitation was used or has expired. Ask for another.");
       const card = cards.open(resultOf(terms.name, reply, kernel.config.limits.jsonDepth), did);
       return call.commit(async (tx) => {
         await requireFreeName(tx.db, terms.name);

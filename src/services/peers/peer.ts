@@ -109,7 +109,9 @@ export interface Assertions {
 export function rolesFor({ trust, roles, bridges }: PeerTerms, said: Assertions): string[] {
   const held = trust === "VerifyAlways" ? [] : said.roles;
   const types = trust === "FullTrust" ? [...said.credentials, ...said.verified] : said.verified;
-  const crossed = bridges.filter(({ role, credential = "" }) => (role ? held.includes(role) : types.includes(credential)));
+  const crossed = bridges.filter(({ role, credential = "" }) =>
+    role ? held.includes(role) : types.includes(credential),
+  );
   return [...new Set([...roles, ...crossed.flatMap((each) => each.roles)])].sort();
 }
 

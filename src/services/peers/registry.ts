@@ -57,7 +57,10 @@ async function issueCredentials(tx: Tx, peer: NewPeer): Promise<Pick<Peer, "root
     budget: peer.budget,
     expiresAt: peer.expiresAt === undefined ? undefined : Date.parse(peer.expiresAt),
   });
-  return { root, credential: await issueCredential(tx, { parent: root, principal: { ...principal, roles: peer.roles } }) };
+  return {
+    root,
+    credential: await issueCredential(tx, { parent: root, principal: { ...principal, roles: peer.roles } }),
+  };
 }
 
 /** Adds a peer or replaces it, and lifts a revocation. If its authority changes, what it is running here is cancelled. */

@@ -13,7 +13,10 @@ export const actionsApi: Feature = {
         const outcome = await outcomeFor(c, c.req.param("name"), await jsonBody(c));
         if (!outcome.ok) return problemResponse(kernel, outcome.error, outcome.traceId);
         const body = `{"result":${outcome.json},"traceId":"${outcome.traceId}"${outcome.replay ? ',"replay":true' : ""}}`;
-        return new Response(body, { headers: { "content-type": "application/json" } });
+        const headers: Record<string, string> = { "content-type": "application/json" };
+        // A peer passes these on to the run that it called for.
+        if (outcome.taint.labels.length > 0) headers["ambit-labels"] = outcome.taint.labels.map(encodeURI).join();
+        return new Response(body, { headers });
       });
       app.get("/api/actions", (c) =>
         c.json({

@@ -9,15 +9,22 @@ import { problemResponse } from "./problems.ts";
 
 /** Every feature's routes, each behind the site check, authentication and the size limit. */
 export function createApp(kernel: Kernel): Routes {
+  const signers = kernel.parts.flatMap((part) => part.signedRequests ?? []);
   const door =
     (withoutToken: Presented): MiddlewareHandler<RouteEnv> =>
     async (c, next) => {
       const { config } = kernel;
       checkSite(config, c.req.header("host") ?? new URL(c.req.url).host, c.req.header("origin"));
-      const as = bearerOf(c.req.header("authorization")) ?? withoutToken;
       c.set("kernel", kernel);
-      c.set("as", as);
-      c.set("caller", await authenticate(kernel, as, c.req.path));
+      const admit = async (as: Presented): Promise<void> => {
+        c.set("as", as);
+        c.set("caller", await authenticate(kernel, as, c.req.path));
+      };
+      const bearer = bearerOf(c.req.header("authorization"));
+      const signer = bearer ? undefined : signers.find(({ header }) => c.req.header(header));
+      if (!signer) await admit(bearer ?? withoutToken);
+      // A signature covers the body, so it is checked behind the size limit.
+      const proceed = signer ? () => signer.identify(c).then(admit).then(next) : next;
       const length = c.req.header("content-length");
       const refuse = (): never => {
         throw tooLarge(config);
@@ -25,8 +32,8 @@ export function createApp(kernel: Kernel): Routes {
       if (Number(length) > maxBodyBytes(config)) refuse();
       // Only a body of unknown length pays for being counted as a stream.
       return length || c.req.method === "GET"
-        ? next()
-        : bodyLimit({ maxSize: maxBodyBytes(config), onError: refuse })(c, next);
+        ? proceed()
+        : bodyLimit({ maxSize: maxBodyBytes(config), onError: refuse })(c, proceed);
     };
   const app: Routes = new Hono();
   const mount = (kind: keyof Parts & ("routes" | "publicRoutes"), guard: MiddlewareHandler<RouteEnv>): void => {
