@@ -1,4 +1,6 @@
+import { env } from "../features/env/index.ts";
 import { gateway } from "../features/gateway/index.ts";
+import { runners } from "../features/runners/index.ts";
 import { configuration } from "../kernel/actions/configuration.ts";
 import { kernelActions } from "../kernel/actions/index.ts";
 import { ConfigLoader } from "../kernel/config/load.ts";
@@ -28,6 +30,8 @@ export const FEATURES: readonly Feature[] = [
   peers,
   // Features
   gateway,
+  env,
+  runners,
   // Surfaces
   webConsole,
   actionsApi,

@@ -14,6 +14,7 @@ const model = z.strictObject({
   apiKey: z.string().optional().describe("By default the secret ANTHROPIC_API_KEY or OPENAI_API_KEY."),
   script: z.string().min(1).optional().describe("The file of replies that a scripted model gives."),
   maxOutputTokens: z.int().positive().default(8192),
+  clientOutputTokens: z.int().positive().default(32_000).describe("The most in one reply to a coding client."),
   timeoutSeconds: z.number().positive().max(86_400).default(600),
   retries: z.int().min(0).max(10).default(3),
   price: z
