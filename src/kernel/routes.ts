@@ -23,6 +23,13 @@ export async function jsonBody(c: RouteContext): Promise<unknown> {
   return text === "" ? {} : parseJson(text, c.get("kernel").config.limits.jsonDepth);
 }
 
+/** The query string as an action's input. The fields in `numbers` are read as numbers. */
+export function queryInput(c: RouteContext, numbers: readonly string[] = []): Record<string, unknown> {
+  return Object.fromEntries(
+    Object.entries(c.req.query()).map(([name, text]) => [name, numbers.includes(name) ? Number(text) : text]),
+  );
+}
+
 /** Cancelled if the client goes before it has its answer. */
 export function cancellationOf(c: RouteContext): Cancellation {
   const response = c.env?.outgoing;

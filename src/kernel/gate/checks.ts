@@ -29,6 +29,8 @@ export interface Check {
   appliesTo(action: Action, config: Config): boolean;
   /** Read the configuration from `caller.config`. If this throws, the call is denied. */
   decide(proposal: Proposal): Verdicts | Promise<Verdicts>;
+  /** The rules that it holds this action to, for an agent to read before it calls. */
+  describe?(action: Action, config: Config): readonly (Reason & { readonly advisory?: boolean })[];
 }
 
 export function denial({ code = "denied", message, rule, details }: Omit<Verdict, "decision">): AmbitError {

@@ -59,7 +59,8 @@ export class Caller {
   readonly config: Config;
   /** Whether a change has overtaken this object. Authenticating again gives a current one. */
   state: "current" | "relabelled" | "stale" = "current";
-  readonly #authorities: readonly Authority[];
+  /** The standing of each principal of the chain that is not a person, nearest first. */
+  readonly authorities: readonly (Authority & { readonly principal: Principal })[];
   readonly #grants = new WeakMap<Action, Grant>();
   readonly #did: () => string;
 
@@ -80,13 +81,13 @@ export class Caller {
     const control = principal.kind === "person" ? undefined : controls.stateOf(names);
     const claimsOf = (holder: Principal): Claim[] =>
       chain.find((link) => link.principal === holder)?.claims?.filter((claim) => isLive(claim, now)) ?? [];
-    this.#authorities = bound.map((each) => authorityOf(each, config, claimsOf(each)));
+    this.authorities = bound.map((each) => ({ ...authorityOf(each, config, claimsOf(each)), principal: each }));
     this.claims = claimsOf(principal);
     this.#did = () => principal.did ?? didOf(principal);
     this.kind = principal.kind;
     this.name = principal.name;
-    this.type = this.#authorities[0]?.type ?? ASSISTANT;
-    this.roles = this.#authorities[0]?.roles ?? new Set();
+    this.type = this.authorities[0]?.type ?? ASSISTANT;
+    this.roles = this.authorities[0]?.roles ?? new Set();
     this.run = own.id;
     this.chain = chain;
     this.taint = own.taint;
@@ -127,7 +128,7 @@ export class Caller {
   /** Whether this principal, and each above it, holds one of these roles. A person reads everything. */
   mayRead(readers: readonly string[], source?: string): boolean {
     if (source !== undefined && this.chain.some(({ sources }) => sources && !sources.includes(source))) return false;
-    return this.#authorities.every(({ roles }) => readers.some((role) => roles.has(role)));
+    return this.authorities.every(({ roles }) => readers.some((role) => roles.has(role)));
   }
 
   /** Whether it may see something that was stored with this taint. Pass the taint on with `call.holds`. */
@@ -137,7 +138,7 @@ export class Caller {
 
   #decide(action: Action): Grant {
     const helper = action.offeredTo?.(this) ?? false;
-    const rules = this.#authorities.map((authority) => ruleFor(action, authority, this.config.roles, helper));
+    const rules = this.authorities.map((authority) => ruleFor(action, authority, this.config.roles, helper));
     const narrow = this.chain.find(
       ({ actions }) => actions && !actions.some((pattern) => matchesAction(pattern, action)),
     );
