@@ -1,5 +1,6 @@
 import { env } from "../features/env/index.ts";
 import { gateway } from "../features/gateway/index.ts";
+import { policy } from "../features/policy/index.ts";
 import { runners } from "../features/runners/index.ts";
 import { configuration } from "../kernel/actions/configuration.ts";
 import { kernelActions } from "../kernel/actions/index.ts";
@@ -7,6 +8,7 @@ import { ConfigLoader } from "../kernel/config/load.ts";
 import { serverSettings } from "../kernel/config/server.ts";
 import type { Feature } from "../kernel/feature.ts";
 import { housekeeping } from "../kernel/housekeeping.ts";
+import { verifiableCredentials } from "../services/credentials/index.ts";
 import { jobs } from "../services/jobs/index.ts";
 import { models } from "../services/models/index.ts";
 import { network } from "../services/network/index.ts";
@@ -28,7 +30,9 @@ export const FEATURES: readonly Feature[] = [
   models,
   threads,
   peers,
+  verifiableCredentials,
   // Features
+  policy,
   gateway,
   env,
   runners,

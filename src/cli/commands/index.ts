@@ -7,6 +7,7 @@ import { logCommands } from "./log.ts";
 import { mcpCommands } from "./mcp.ts";
 import { nodeCommands } from "./node.ts";
 import { peerCommands } from "./peers.ts";
+import { policyCommands } from "./policy.ts";
 import { switchCommands } from "./switches.ts";
 
 /** In the order of `--help`. Every command loads these files, so each imports anything heavy inside its action. */
@@ -19,5 +20,6 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   consoleCommands,
   logCommands,
   switchCommands,
+  policyCommands,
   peerCommands,
 ];

@@ -1,0 +1,79 @@
+/** The paths and shell commands in a call's input, in the forms that a rule should see. */
+import { realpathSync } from "node:fs";
+import { homedir } from "node:os";
+import { basename, dirname, isAbsolute, join, posix, relative, resolve, sep } from "node:path";
+import { isObject } from "../../protocols/json.ts";
+
+const PATH_KEY =
+  /^(source|destination|src|dest|cwd)$|(^|[_-])(path|file|filename|dir|directory|folder)s?$|[a-z](Path|File|Dir|Directory|Folder)s?$/;
+const LONE_PARENT_STEP = /(^|[\\/])\.\.([\\/]|$)/;
+const URL_LIKE = /^[a-z][a-z0-9+.-]*:\/\//i;
+
+/** Whether text is a path: by its field's name, or because it is one word that climbs. */
+export function isPath(key: string, text: string): boolean {
+  if (URL_LIKE.test(text) || text === "") return false;
+  return PATH_KEY.test(key) || (LONE_PARENT_STEP.test(text) && !/\s/.test(text));
+}
+
+export const normalPath = (text: string): string => posix.normalize(text.replaceAll("\\", "/"));
+
+/** Where the operating system would arrive, for a file that need not exist yet. */
+function followLinks(path: string, missing = 0): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    if (dirname(path) === path || missing > 64) return resolve(path);
+    return join(followLinks(dirname(path), missing + 1), basename(path));
+  }
+}
+
+function seenFrom(folder: string, path: string): string {
+  const inside = relative(folder, path);
+  const outside = inside === ".." || inside.startsWith(`..${sep}`) || isAbsolute(inside);
+  return (outside ? path : inside || ".").replaceAll(sep, "/");
+}
+
+function collectPaths(value: unknown, key: string, found: Set<string>): Set<string> {
+  if (typeof value === "string" && isPath(key, value)) found.add(value);
+  else if (Array.isArray(value)) for (const each of value) collectPaths(each, key, found);
+  else if (isObject(value)) for (const [name, inner] of Object.entries(value)) collectPaths(inner, name, found);
+  return found;
+}
+
+export const writtenPaths = (input: unknown): string[] => [...collectPaths(input, "", new Set())];
+
+/** A path as written and with its links followed: relative inside `folder`, and absolute outside it. */
+export function resolvePath(text: string, folder: string): string[] {
+  const expanded = text.replaceAll("\\", "/").replace(/^~(?=\/|$)/, homedir());
+  const real = followLinks(folder);
+  const unresolved = isAbsolute(expanded) ? expanded : `${real}/${expanded}`;
+  const written = seenFrom(folder, resolve(folder, expanded));
+  return [isAbsolute(written) ? seenFrom(real, written) : written, seenFrom(real, followLinks(unresolved))];
+}
+
+/** Words before a command that do not change which program it is. */
+const PREFIX =
+  /^(?:\w+=\S*|sudo|env|command|exec|time|nohup|nice|xargs|eval|if|then|else|elif|do|while|until|[!{]|(?:ba|z|da)?sh -\w*c) /;
+
+/**
+ * Each command of a shell line, without quotes and with single spaces. It splits inside quotes too, since a shell may
+ * run what is there: a rule sees too many commands, never too few. A command with a prefix is given with and without it.
+ */
+export function shellCommands(input: unknown): string[] {
+  const given = isObject(input) ? (input.command ?? input.cmd) : undefined;
+  if (given === undefined) return [];
+  const line = [given]
+    .flat()
+    .join(" ")
+    .replaceAll("\\\n", "")
+    .replace(/\d?>&\d/g, "");
+  return line.split(/[;&|\n\r()`]+/).flatMap((piece) => {
+    const command = piece
+      .replace(/["'\\]|\$$/g, "")
+      .replace(/\s+/g, " ")
+      .trim();
+    let bare = command;
+    while (PREFIX.test(bare)) bare = bare.replace(PREFIX, "");
+    return [command, bare.replace(/^\/(usr\/(local\/)?)?s?bin\//, "")].filter(Boolean);
+  });
+}

@@ -1,0 +1,125 @@
+import { mkdirSync, symlinkSync } from "node:fs";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { refusal } from "../support/project.ts";
+import { attempt, example, withPolicy } from "./support.ts";
+
+const forbid = (condition, annotations = "") =>
+  `${annotations} forbid (principal, action, resource) when { ${condition} };`;
+
+test("paths are judged where they lead, however they are written", async () => {
+  const { node, tried } = await withPolicy(example("paths"));
+  mkdirSync(node.project.path("src"));
+  symlinkSync(node.project.root, node.project.path("src/out"));
+  const write = (path) => tried("files__write_file", { path });
+  for (const path of ["src/a.ts", "./src//b/../a.ts", node.project.path("test/a.ts")])
+    expect(await write(path)).toBe("ran");
+  for (const path of ["src/../ambit.yaml", "src\\..\\x", "src/out/x", "src/out/../x", "/tmp/src/x", "src/.env", "~/x"])
+    expect(await write(path), path).toBe("policy_denied");
+  expect(await tried("files__write_file", { paths: ["src/a.ts", "docs/b.md"] })).toBe("policy_denied");
+  expect(await tried("files__write_file", { edits: [{ filePath: "src/../../x" }] })).toBe("policy_denied");
+});
+
+test("a rule on the input's own field sees the path without its dots", async () => {
+  const { tried } = await withPolicy(forbid('!(context.input.where like "docs/*")'));
+  expect(await tried("shell__run", { where: "docs/a" })).toBe("ran");
+  expect(await tried("shell__run", { where: "docs/../secret" })).toBe("policy_denied");
+});
+
+test("every command of a shell line is judged", async () => {
+  const { tried } = await withPolicy(example("shell"));
+  const run = (command) => tried("shell__run", { command });
+  expect(await run("git   status && npm test 2>&1")).toBe("ran");
+  for (const line of ["ls; make", "ls $(make)", "ls `make`", "ls\nmake", "X=1 ls"])
+    expect(await run(line), line).toBe("approval_pending");
+  for (const line of [
+    "ls && git push --force",
+    "sudo /usr/bin/git 'push' -f",
+    "bash -c 'git push --force'",
+    ["git", "push", "-f"],
+  ])
+    expect(await run(line), line).toBe("policy_denied");
+  expect(await tried("db__drop")).toBe("ran");
+});
+
+test("amounts: fractions count, and what is no number is refused", async () => {
+  const { tried } = await withPolicy(example("amounts"));
+  const refund = (amount, fee) => tried("payments__refund", { amount, fee });
+  expect([await refund(19.99), await refund(100), await refund(100.0000001), await refund(1000.01)]).toEqual([
+    "ran",
+    "ran",
+    "approval_pending",
+    "policy_denied",
+  ]);
+  for (const odd of [null, "5000", undefined, 1e300, [5000], { __extn: { fn: "decimal", arg: "1.0" } }])
+    expect(await refund(odd)).toBe("check_failed");
+  expect(await refund(1, 5.25)).toBe("ran");
+  expect(await refund(2)).toBe("approval_pending");
+});
+
+test("comparisons, sums and products agree with arithmetic", async () => {
+  const { node } = await withPolicy(
+    forbid("context.input.a * context.input.b - 3 > context.input.c || context.input.a < -7"),
+  );
+  const quarter = fc.integer({ min: -40, max: 40 }).map((n) => n / 4);
+  const agrees = fc.asyncProperty(quarter, quarter, quarter, async (a, b, c) => {
+    const { decision } = await node.operator.call("explain", {
+      agent: "coder",
+      action: "shell__run",
+      input: { a, b, c },
+    });
+    return decision === (a * b - 3 > c || a < -7 ? "deny" : "allow");
+  });
+  await fc.assert(agrees, { seed: 5, numRuns: 150 });
+});
+
+test("a null does not pass for an absent field", async () => {
+  const { tried } = await withPolicy(example("branches") + forbid("context.input has n && context.input.n > 1"));
+  expect(await tried("github__push_files", { branch: "feature/x" })).toBe("ran");
+  expect(await tried("github__push_files", {})).toBe("policy_denied");
+  expect(await tried("github__push_files", { branch: null })).toBe("check_failed");
+  expect(await tried("shell__run", { n: null })).toBe("check_failed");
+  await tried("web__fetch");
+  expect(await tried("github__push_files", { branch: "feature/x" })).toBe("policy_denied");
+});
+
+test("office hours are local, and an audit-only rule only marks the entry", async () => {
+  let now = Date.parse("2027-01-08T08:30:00Z");
+  const { node, tried } = await withPolicy(example("office-hours"), {
+    config: { policyTimeZone: "Europe/Paris" },
+    now: () => now,
+  });
+  expect(await tried("db__drop")).toBe("ran");
+  expect((await node.log({ action: "db__drop" })).at(-1).detail.notes).toEqual(["policy:friday-changes:audit-only"]);
+  now = Date.parse("2027-01-08T16:00:00Z");
+  expect(await tried("db__drop")).toBe("approval_pending");
+});
+
+test("a rule on an agent or role also holds for the agents that it starts", async () => {
+  const { node, coder } = await withPolicy(`permit (principal, action, resource);
+    forbid (principal == Agent::"coder", action == Action::"db__drop", resource);
+    forbid (principal in Role::"leads", action, resource) when { action in Action::"shell__*" };`);
+  const [lead, child] = [await node.agent("lead"), await node.agent("lead", { parent: coder.id })];
+  expect([await attempt(lead, "db__drop"), await attempt(child, "db__drop")]).toEqual(["ran", "policy_denied"]);
+  expect([await attempt(coder, "shell__run"), await attempt(lead, "shell__run")]).toEqual(["ran", "policy_denied"]);
+});
+
+test("a mistake is reported with its line, and changes nothing", async () => {
+  const { node, tried } = await withPolicy(forbid('context.action == "db__drop"'));
+  const mistakes = {
+    [forbid("context.inptu.a")]: 'Did you mean "input"',
+    [forbid("context.time.hours > 1")]: 'Did you mean "hour"',
+    [forbid('principal in Role::"staf"')]: 'Did you mean "staff"',
+    [forbid("true", '@level("advisry")')]: 'Did you mean "advisory"',
+    [forbid("context.input.a > 0.5")]: "no fractions",
+    "permit (principal, action, resource) when { false };": "cannot permit",
+    "forbid (principal, action": "unexpected end",
+  };
+  for (const [text, hint] of Object.entries(mistakes)) {
+    node.project.write("policy.cedar", `// é\r\n${text}`);
+    const { message } = await refusal(node.operator.call("apply_config"));
+    expect(message).toContain("policy.cedar:2:");
+    expect(message).toContain(hint);
+  }
+  expect(await tried("db__drop")).toBe("policy_denied");
+});
