@@ -71,6 +71,8 @@ export interface Description<Name extends string> {
   readonly whilePaused?: boolean;
   /** Callable, but left out of tool lists. */
   readonly unlisted?: boolean;
+  /** The one surface that can carry it out. From any other it is refused, and no approval is used up. */
+  readonly onlyVia?: string;
   /** The MCP tool definition, for an action whose result is already an MCP tool result. */
   readonly mcpTool?: JsonObject;
 }

@@ -7,6 +7,9 @@ import { makePrivateFolder, writePrivateFile } from "./files.ts";
 
 export const TOKEN_PREFIX = "ambit_";
 
+/** Names a run that is found again by a key, such as a conversation's id. */
+export const runKeyOf = (agent: string, key: string): string => `run:${agent}:${key}`;
+
 /** Every key of a node derives from one file, `master.key`. */
 export class Keys {
   readonly #master: Buffer;
@@ -43,6 +46,11 @@ export class Keys {
 
   signingKey(purpose: string): KeyObject {
     return privateKeyFromSeed(this.bytes(`ed25519:${purpose}`));
+  }
+
+  /** Derived, so that it can be given again although only its hash is stored. It works once the run is opened. */
+  runToken(agent: string, key: string): string {
+    return TOKEN_PREFIX + this.bytes(runKeyOf(agent, key)).toString("base64url");
   }
 
   /** Whoever can read the state folder is the operator. */

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { TOKEN_PREFIX } from "../../platform/keys.ts";
+import { runKeyOf } from "../../platform/keys.ts";
 import { SECRET_NAME } from "../../platform/secrets.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { defineAction } from "../action.ts";
@@ -56,9 +56,7 @@ export const accessActions = (kernel: Kernel) => [
     keepResult: ({ id }: { id: string; token: string }) => ({ id }),
     run({ agent, key, folder }, call) {
       kernel.identity.preview(agent);
-      const runKey = `run:${agent}:${key}`;
-      // Derived, so that it can be given again although only its hash is stored.
-      const token = TOKEN_PREFIX + kernel.keys.bytes(runKey).toString("base64url");
+      const [runKey, token] = [runKeyOf(agent, key), kernel.keys.runToken(agent, key)];
       const principal = { kind: "agent", name: agent } as const;
       return call.commit(async (tx) => ({
         id: await issueCredential(tx, { principal, runKey, token, folder, note: key }),

@@ -64,6 +64,11 @@ export class Gate {
     }
     passage.input = action.input.parse(request.input);
     await this.#decide(passage, action);
+    if (action.onlyVia !== undefined && action.onlyVia !== request.via)
+      throw new AmbitError(
+        "wrong_surface",
+        `Only the ${action.onlyVia} makes this call. Repeat the tool call that led to it.`,
+      );
     const claim = await admit(this.#core, passage, action, journey.holdUntil === undefined);
     if (claim.kind === "run") return new Execution(this.#core, passage, action, this.call).run();
     if (claim.kind === "refuse") throw claim.error;
