@@ -7,7 +7,13 @@ const workers = readdirSync("src", { recursive: true, encoding: "utf8" })
   .map((file) => [`workers/${basename(file, ".worker.ts")}`, `src/${file}`]);
 
 export default defineConfig({
-  entry: { cli: "src/cli/main.ts", index: "src/index.ts", client: "src/client.ts", ...Object.fromEntries(workers) },
+  entry: {
+    cli: "src/cli/main.ts",
+    "ambit-hook": "src/cli/hook/main.ts",
+    index: "src/index.ts",
+    client: "src/client.ts",
+    ...Object.fromEntries(workers),
+  },
   platform: "node",
   target: "node20.19",
   fixedExtension: false,

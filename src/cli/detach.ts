@@ -1,10 +1,10 @@
 import { spawn } from "node:child_process";
-import { closeSync, openSync, readFileSync, statSync } from "node:fs";
+import { closeSync, existsSync, openSync, readFileSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { makePrivateFolder } from "../platform/files.ts";
-import type { Environment, RunningNode } from "../platform/home.ts";
+import { type Environment, type RunningNode, runningNodes } from "../platform/home.ts";
 import { packageFile } from "../platform/package.ts";
-import { AmbitError } from "../protocols/problem.ts";
+import { AmbitError, messageOf } from "../protocols/problem.ts";
 
 /** Starts `ambit serve` in the background. Resolves once it is ready, with what it said while starting. */
 export function startDetached(
@@ -35,3 +35,28 @@ export function startDetached(
     });
   });
 }
+
+const RIVAL_WAIT_MS = 20_000;
+
+/** The project's node. If none runs, one is started; with no terminal it keeps its stored snapshot. */
+export async function ensureNode(configFile: string, home: string): Promise<RunningNode> {
+  const until = Date.now() + RIVAL_WAIT_MS;
+  for (;;) {
+    const [node] = runningNodes(home);
+    if (node) return node;
+    // A node with another store would be at its first start, and would apply whatever the file says now.
+    if (hasRun(home) && !existsSync(join(home, "ambit.db")) && !process.env.AMBIT_DATABASE_URL)
+      throw new AmbitError(
+        "not_started",
+        "The node is not running, and AMBIT_DATABASE_URL is not set here. Start it: ambit serve --detach",
+      );
+    try {
+      return await startDetached(configFile, home, []);
+    } catch (error) {
+      // A client starts its hook and its relay together, and only one of them gets to start the node.
+      if (!messageOf(error).includes("[already_running]") || Date.now() > until) throw error;
+    }
+  }
+}
+
+export const hasRun = (home: string): boolean => existsSync(join(home, "nodes"));

@@ -1,21 +1,12 @@
 import { existsSync } from "node:fs";
-import { request } from "node:http";
 import { dirname, resolve } from "node:path";
-import { text } from "node:stream/consumers";
 import type { Command } from "commander";
-import { AmbitClient, type Send } from "../client/client.ts";
+import { AmbitClient } from "../client/client.ts";
 import { findConfigFile, homeFor, type RunningNode, runningNodes } from "../platform/home.ts";
 import { Keys } from "../platform/keys.ts";
 import { AmbitError } from "../protocols/problem.ts";
 import { say } from "./output.ts";
-
-/** Loading `fetch` would take longer than the rest of a command, and it gives up on a call held for five minutes. */
-const send: Send = (url, { body, ...options }) =>
-  new Promise((resolve, reject) => {
-    request(url, options, (response) => resolve({ status: response.statusCode ?? 0, text: () => text(response) }))
-      .on("error", reject)
-      .end(body);
-  });
+import { send } from "./send.ts";
 
 /** The project that a command is about, and the way to its node. */
 export class Project {

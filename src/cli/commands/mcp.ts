@@ -1,30 +1,20 @@
-import { randomUUID } from "node:crypto";
-import { once } from "node:events";
-import type { Command } from "commander";
-import { inProject, type Project } from "../project.ts";
-import type { Destination } from "../relay/relay.ts";
-
-async function relay(project: Project, { agent, run = randomUUID() }: { agent: string; run?: string }): Promise<void> {
-  const locate = async (): Promise<Destination> => {
-    const client = project.client();
-    return {
-      url: client.url,
-      token: (await client.call("open_run", { agent, key: run, folder: process.cwd() })).token,
-    };
-  };
-  // A wrong agent or a missing node is reported now, and not at the client's first call.
-  await locate();
-  const { Relay } = await import("../relay/relay.ts");
-  const relay = new Relay(locate, (line) => void process.stdout.write(line));
-  await once(process.stdin.on("data", relay.feed), "end");
-  await relay.close();
-}
+import { type Command, Option } from "commander";
+import { CLIENT_NAMES } from "../../protocols/hooks.ts";
+import { inProject } from "../project.ts";
+import type { RelayOptions } from "../relay/stdio.ts";
 
 export function mcpCommands(program: Command): void {
   program
     .command("mcp")
-    .description("speak MCP on standard input and output, relayed to the running node")
+    .description("speak MCP on standard input and output, relayed to the node, which is started if it is not running")
     .requiredOption("--agent <name>", "the agent to act as")
+    .addOption(
+      new Option("--client <name>", "the client, so that its conversations keep their runs").choices(CLIENT_NAMES),
+    )
     .option("--run <key>", "go on with the run of this name")
-    .action(inProject(relay));
+    .action(
+      inProject(async (project, options: RelayOptions) =>
+        (await import("../relay/stdio.ts")).relayStdio(project, options),
+      ),
+    );
 }

@@ -2,13 +2,14 @@ import { Agent, type IncomingMessage, request } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createParser } from "eventsource-parser";
 import { Cancellation } from "../../platform/cancellation.ts";
-import { isObject } from "../../protocols/json.ts";
-import { lineSplitter, type Message, modernHeaders } from "../../protocols/mcp.ts";
+import { isObject, type JsonObject } from "../../protocols/json.ts";
+import { lineSplitter, type Message, metaOf, modernHeaders } from "../../protocols/mcp.ts";
 import { messageOf } from "../../protocols/problem.ts";
 
 /** The node's own limit decides what is too large. This only bounds the relay's memory. */
 const MAX_LINE_BYTES = 256 * 1024 * 1024;
 const RECONNECT_MS = 1000;
+const NODE_AWAY = new Set<unknown>(["ECONNREFUSED", "not_running", "unreachable"]);
 const ACCEPT = { "content-type": "application/json", accept: "application/json, text/event-stream" };
 
 type Headers = Readonly<Record<string, string>>;
@@ -16,6 +17,17 @@ type Headers = Readonly<Record<string, string>>;
 export interface Destination {
   readonly url: string;
   readonly token: string;
+}
+
+/** The runs that a relay's calls belong to, by key. */
+export interface Runs {
+  readonly first: string;
+  /** Where the first run was found. */
+  readonly destination: Destination;
+  /** The run that a request's `_meta` names, if it names one. Later requests stay in it. */
+  of(meta: JsonObject): string | undefined;
+  /** Asked again whenever the node cannot be reached. With `wake`, starts a node that is not running. */
+  locate(key: string, wake: boolean): Promise<Destination>;
 }
 
 /** Hands over each message of a response, and whether it is an answer. */
@@ -36,20 +48,22 @@ function read(response: IncomingMessage, take: (text: string, isAnswer: boolean)
 
 /** Carries MCP between a client's standard streams and the node's `/mcp`. It holds no rules, and outlives a restart of the node. */
 export class Relay {
-  readonly #locate: () => Promise<Destination>;
+  readonly #runs: Runs;
   readonly #write: (line: string) => void;
   readonly #agent = new Agent({ keepAlive: true, timeout: 60_000 });
   readonly #inFlight = new Map<unknown, Cancellation>();
   readonly #working = new Set<Promise<void>>();
+  #run: string;
   #destination: Promise<Destination> | undefined;
   /** A 2025 client's `initialize`, kept to open a new session for it when the node has lost the old one. */
   #greeting: string | undefined;
   #session: Promise<Headers> = Promise.resolve({});
   #closed = false;
 
-  /** `locate` is asked again whenever the node cannot be reached. */
-  constructor(locate: () => Promise<Destination>, write: (line: string) => void) {
-    this.#locate = locate;
+  constructor(runs: Runs, write: (line: string) => void) {
+    this.#runs = runs;
+    this.#run = runs.first;
+    this.#destination = Promise.resolve(runs.destination);
     this.#write = write;
   }
 
@@ -122,6 +136,10 @@ export class Relay {
     cancellation: Cancellation,
     relay: (response: IncomingMessage) => Promise<void>,
   ): Promise<void> {
+    const meta = metaOf(message);
+    const run = (meta && this.#runs.of(meta)) ?? this.#run;
+    // A 2025 session belongs to one run, so the node will not know it, and it is renewed below.
+    if (run !== this.#run) [this.#run, this.#destination] = [run, undefined];
     const modern = modernHeaders(message);
     if (modern) return relay(await this.#send("POST", modern, line, cancellation));
     if (message.method === "initialize") {
@@ -181,10 +199,12 @@ export class Relay {
     cancellation?: Cancellation,
     again = true,
   ): Promise<IncomingMessage> {
-    this.#destination ??= this.#locate();
+    // Listening for notices is no reason to undo `ambit stop`.
+    const wake = method === "POST" && headers["mcp-method"] !== "subscriptions/listen";
+    this.#destination ??= this.#runs.locate(this.#run, wake);
     try {
       const { url, token } = await this.#destination;
-      return await new Promise((resolve, reject) => {
+      const response = await new Promise<IncomingMessage>((resolve, reject) => {
         const options = {
           method,
           agent: this.#agent,
@@ -193,11 +213,14 @@ export class Relay {
         const sent = request(`${url}/mcp`, options, resolve).on("error", reject).end(body);
         cancellation?.onCancel(() => sent.destroy());
       });
+      // Another project's node may have taken the port.
+      if (response.statusCode !== 401 || !again) return response;
+      response.resume();
     } catch (error) {
       this.#destination = undefined;
-      if (again && !this.#closed && (error as NodeJS.ErrnoException).code === "ECONNREFUSED")
-        return this.#send(method, headers, body, cancellation, false);
-      throw error;
+      if (!again || this.#closed || !NODE_AWAY.has((error as NodeJS.ErrnoException).code)) throw error;
     }
+    this.#destination = undefined;
+    return this.#send(method, headers, body, cancellation, false);
   }
 }
