@@ -8,10 +8,12 @@ import { mcpCommands } from "./mcp.ts";
 import { nodeCommands } from "./node.ts";
 import { peerCommands } from "./peers.ts";
 import { policyCommands } from "./policy.ts";
+import { setupCommands } from "./setup.ts";
 import { switchCommands } from "./switches.ts";
 
 /** In the order of `--help`. Every command loads these files, so each imports anything heavy inside its action. */
 export const COMMANDS: readonly ((program: Command) => void)[] = [
+  setupCommands,
   nodeCommands,
   accessCommands,
   mcpCommands,

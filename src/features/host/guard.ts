@@ -1,0 +1,63 @@
+/** What no role can give a coding client: the means to switch off or act as its own operator. */
+import { basename, dirname } from "node:path";
+import type { Verdict } from "../../kernel/gate/checks.ts";
+import { packageFile } from "../../platform/package.ts";
+import { isWithin, realPath } from "./paths.ts";
+
+/** What a call names. `searched` are folders whose whole content it can show. */
+export interface Reach {
+  readonly paths: readonly string[];
+  readonly searched?: readonly string[];
+  readonly commands?: readonly (readonly string[])[];
+  readonly writes: boolean;
+}
+
+const HOOK_SETTINGS =
+  /[/\\](\.claude[/\\]settings[\w.]*\.json|\.codex[/\\](hooks\.json|config\.toml)|\.claude\.json|managed-settings\.json)$/i;
+/** These may be looked at, but a change could remove the hook or make the relay another agent. */
+const WIRING = /[/\\](\.claude|\.codex|\.mcp\.json)$/i;
+const LOOKS_ONLY = /^(ls|tree|stat|test|cd)$/;
+const HARMLESS = /^(help|doctor|--help|-h|--version|-V)$/;
+
+const refuse = (rule: string, what: string): Verdict => ({
+  decision: "deny",
+  rule: `host:${rule}`,
+  code: "protected",
+  message: `${what} No role grants this. If it is needed, ask the user to do it.`,
+});
+
+export class Guard {
+  readonly #home: string;
+  readonly #program = dirname(realPath(packageFile("dist/cli.js")));
+  readonly #settings: () => readonly string[];
+
+  /** `settings` gives the project's hook files, which may be links to files of any name. */
+  constructor(home: string, settings: () => readonly string[]) {
+    this.#home = realPath(home);
+    this.#settings = settings;
+  }
+
+  verdict({ paths, searched = [], commands, writes }: Reach): Verdict | undefined {
+    if (paths.some((path) => isWithin(path, this.#home)) || searched.some((folder) => isWithin(this.#home, folder)))
+      return refuse("state-folder", "This reaches Ambit's state folder.");
+    if (commands?.some((words) => this.#isOperatorCommand(words, paths)))
+      return refuse("operator-command", "The ambit command acts as the operator.");
+    const changes = writes && !commands?.every(([program = ""]) => LOOKS_ONLY.test(program));
+    const linked = this.#settings().map((file) => realPath(file));
+    const hit = paths.find(
+      (path) =>
+        HOOK_SETTINGS.test(path) ||
+        linked.includes(path) ||
+        (changes && (WIRING.test(path) || (!commands && isWithin(path, this.#program)))),
+    );
+    return hit === undefined
+      ? undefined
+      : refuse("hook-settings", `${hit} is part of how this client is connected to Ambit.`);
+  }
+
+  #isOperatorCommand([program = "", verb]: readonly string[], paths: readonly string[]): boolean {
+    const name = basename(program);
+    const own = /^(cli|ambit-hook)\.js$/.test(name) && paths.some((path) => dirname(path) === this.#program);
+    return (own || /^ambit(@.*|\.cmd)?$/.test(name)) && verb !== undefined && !HARMLESS.test(verb);
+  }
+}

@@ -1,0 +1,32 @@
+import { lstatSync, readlinkSync, realpathSync } from "node:fs";
+import { basename, dirname, isAbsolute, join, resolve, sep } from "node:path";
+
+const MAX_LINKS = 40;
+
+/** Where an absolute path really leads, links followed, whether or not its end exists yet. */
+export function realPath(path: string, links = 0): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    if (dirname(path) === path) return path;
+  }
+  const real = join(realPath(dirname(path), links), basename(path));
+  try {
+    // Writing to a link whose target is missing creates the target.
+    if (links < MAX_LINKS && lstatSync(real, { throwIfNoEntry: false })?.isSymbolicLink())
+      return realPath(resolve(dirname(real), readlinkSync(real)), links + 1);
+  } catch {
+    // It is inside something that is no folder, or its name is too long: it leads nowhere else.
+  }
+  return real;
+}
+
+/** A path as a tool gives it, made absolute and real. */
+export function normalPath(path: string, cwd: string, userHome: string): string {
+  const expanded = path.replace(/^~(?=$|[/\\])/, () => userHome);
+  return realPath(isAbsolute(expanded) ? resolve(expanded) : resolve(cwd, expanded));
+}
+
+export function isWithin(path: string, folder: string): boolean {
+  return path === folder || path.startsWith(folder.endsWith(sep) ? folder : folder + sep);
+}

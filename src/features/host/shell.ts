@@ -1,0 +1,90 @@
+/** Reads a shell command well enough for a guard rail. What a script or a variable hides, this cannot see. */
+import { readdirSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { matchesGlob } from "../../kernel/identity/rules.ts";
+import type { Environment } from "../../platform/home.ts";
+import { normalPath } from "./paths.ts";
+
+export interface ShellReading {
+  /** Each simple command, from its program on: without assignments, and without wrappers such as `sudo` or `npx`. */
+  readonly commands: readonly (readonly string[])[];
+  /** Every word, taken as a path. */
+  readonly paths: readonly string[];
+}
+
+const TOKEN = /'([^']*)'|"([^"\\]*(?:\\.[^"\\]*)*)"|\\(.)|([;&|()`\n])|([\s<>]+?)|([^'"\\;&|()`\s<>]+|.)/gs;
+const WRAPPER =
+  /^(sudo|doas|env|exec|command|time|timeout|nohup|nice|setsid|xargs|npx|bunx|pnpx|npm|pnpm|yarn|dlx|node|bun|if|then|else|do|while|until|[{!]|\d+[smh]?)$/;
+const SHELL = /^((ba|z|da|k|fi)?sh|eval)$/;
+const MAX_NESTING = 4;
+const MAX_PATH_LENGTH = 1024;
+
+function simpleCommands(text: string): string[][] {
+  const commands: string[][] = [[]];
+  let word: string | undefined;
+  for (const [, single, double, escaped, separator, space, plain] of `${text}\n`.matchAll(TOKEN)) {
+    if (separator === undefined && space === undefined) {
+      word = (word ?? "") + (single ?? double?.replace(/\\(["\\$`])/g, "$1") ?? escaped?.replace("\n", "") ?? plain);
+      continue;
+    }
+    if (word) commands.at(-1)?.push(word);
+    word = undefined;
+    if (separator) commands.push([]);
+  }
+  return commands.filter((words) => words.length > 0);
+}
+
+function fromProgram(words: readonly string[]): readonly string[] {
+  const start = words.findIndex((word) => !/^(\w+=|-)/.test(word) && !WRAPPER.test(basename(word)));
+  return start === -1 ? [] : words.slice(start);
+}
+
+/** With the commands inside `sh -c "…"` and `"$(…)"`. */
+function allCommands(text: string, depth = 0): string[][] {
+  return simpleCommands(text).flatMap((words) => {
+    const runsText = SHELL.test(basename(fromProgram(words)[0] ?? ""));
+    const inner = words.filter((word) => (runsText && /\s/.test(word)) || word.includes("$("));
+    return [words, ...(depth < MAX_NESTING ? inner.flatMap((word) => allCommands(word, depth + 1)) : [])];
+  });
+}
+
+/** What a star in the last part of a path stands for. */
+function matchesOf(path: string): string[] {
+  if (!basename(path).includes("*")) return [path];
+  try {
+    const names = readdirSync(dirname(path)).filter((name) => !name.startsWith(".") || basename(path).startsWith("."));
+    return [
+      path,
+      ...names.filter((name) => matchesGlob(basename(path), name)).map((name) => join(dirname(path), name)),
+    ];
+  } catch {
+    return [path];
+  }
+}
+
+/** `variables` must have `HOME`. */
+export function readShell(text: string, cwd: string, variables: Environment): ShellReading {
+  const paths = new Set<string>();
+  const seen = new Set<string>();
+  const commands = allCommands(text);
+  let folder = cwd;
+  const place = (word: string): string => {
+    const expanded = word.replace(/\$\{?(\w+)\}?/g, (whole, name: string) =>
+      name === "PWD" ? folder : (variables[name] ?? whole),
+    );
+    return normalPath(expanded, folder, variables.HOME ?? "");
+  };
+  for (const words of commands) {
+    for (const word of words.map((each) => each.replace(/^[\w-]+=/, ""))) {
+      if (word === "" || word.length > MAX_PATH_LENGTH || /^-|[\n\0]/.test(word) || seen.has(word)) continue;
+      seen.add(word);
+      for (const path of matchesOf(place(word))) paths.add(path);
+    }
+    const [program, target = "~"] = fromProgram(words);
+    if ((program === "cd" || program === "pushd") && target.length <= MAX_PATH_LENGTH) {
+      folder = place(target);
+      seen.clear();
+    }
+  }
+  return { commands: commands.map(fromProgram), paths: [...paths] };
+}
