@@ -1,0 +1,10 @@
+export * from "./adapter.ts";
+export { defineSourceKind, type SourceKind } from "./kind.ts";
+export type { Card } from "./library/types.ts";
+export type { Served, Version } from "./receipts.ts";
+export { firstMatches } from "./records.ts";
+export { taintOf } from "./registry.ts";
+export { sources } from "./service.ts";
+export { sourceSettings } from "./settings.ts";
+export type { SearchRequest, Sources } from "./sources.ts";
+export type { Page } from "./text.ts";

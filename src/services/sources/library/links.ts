@@ -1,0 +1,78 @@
+import { existsSync } from "node:fs";
+import { join, posix } from "node:path";
+import { unescape as percentDecode } from "node:querystring";
+import { cleanPath, splitPath, within } from "../paths.ts";
+import type { Folder } from "./folder.ts";
+import type { Edge, Link } from "./types.ts";
+
+/** The file that a Markdown link names, without its fragment. */
+export const linkTarget = (href: string): string => percentDecode(href.replace(/[#?].*/s, "")).normalize("NFC");
+
+const pageKey = (name: string): string =>
+  cleanPath(name)
+    .toLowerCase()
+    .replace(/\.(md|markdown|mdx)$/, "")
+    .replace(/[-_ ]+/g, " ");
+
+/** Finds the page that `[[Name]]` means: beside the linking page, or else the shallowest whose path ends so. */
+export function pageFinder(paths: Iterable<string>): (name: string, from: string) => string | undefined {
+  const [exact, endings] = [new Map<string, string>(), new Map<string, string>()];
+  for (const path of [...paths].sort().sort((a, b) => b.split("/").length - a.split("/").length)) {
+    const parts = pageKey(path).split("/");
+    exact.set(parts.join("/"), path);
+    for (const at of parts.keys()) endings.set(parts.slice(at).join("/"), path);
+  }
+  return (name, from) => exact.get(pageKey(posix.join(posix.dirname(from), name))) ?? endings.get(pageKey(name));
+}
+
+/** Resolves links among some folders. A link that leads anywhere else is no edge at all. */
+export class LinkResolver {
+  readonly #folders: readonly Folder[];
+  #findPage: ReturnType<typeof pageFinder> | undefined;
+
+  constructor(folders: readonly Folder[]) {
+    this.#folders = folders;
+  }
+
+  edges(from: string, links: readonly Link[]): Edge[] {
+    const targets = new Set(links.flatMap((link) => this.#target(from, link) ?? []));
+    return [...targets]
+      .filter((to) => to !== from)
+      .map((to) => (this.#has(to) ? { from, to } : { from, to, broken: true }));
+  }
+
+  #folderOf(path: string): Folder | undefined {
+    const [name] = splitPath(path);
+    return this.#folders.find(({ plan }) => plan.name === name);
+  }
+
+  #has(path: string): boolean {
+    return this.#folderOf(path)?.shard.documents.has(path) ?? false;
+  }
+
+  #target(from: string, [how, written]: Link): string | undefined {
+    if (how === "page") {
+      this.#findPage ??= pageFinder(this.#folders.flatMap(({ shard }) => [...shard.documents.keys()]));
+      return this.#findPage(written, from);
+    }
+    const [own, target] = [this.#folderOf(from), linkTarget(written)];
+    const file = own && join(own.tree.base, posix.dirname(splitPath(from)[1]), target);
+    const onDisk = this.#folders.flatMap(({ plan, tree }) => {
+      const inner = how !== "mention" && file && within(tree.base, file);
+      return inner ? `${plan.name}/${inner}` : [];
+    });
+    const candidates = [cleanPath(target), ...onDisk];
+    return (
+      [...candidates, ...candidates.map((path) => `${path}.md`)].find((path) => this.#has(path)) ??
+      candidates.find((path) => this.#isGone(path))
+    );
+  }
+
+  /** A picture or an ignored file is no document, and so cannot have gone. */
+  #isGone(path: string): boolean {
+    const [tree, inner] = [this.#folderOf(path)?.tree, splitPath(path)[1]];
+    return (
+      tree !== undefined && /^[^\0]+\.\w+$/.test(inner) && tree.admits(inner) && !existsSync(join(tree.base, inner))
+    );
+  }
+}

@@ -1,0 +1,118 @@
+/** BM25 over passages, then a second look at the best few for query terms that stand close together. */
+import { byPath } from "../paths.ts";
+import { type Indexed, REPEATS, type Shard } from "./shard.ts";
+import { isStopWord, termsOf } from "./terms.ts";
+
+const K1 = 1.2;
+const B = 0.75;
+const PROXIMITY_WEIGHT = 0.3;
+const PROXIMITY_WINDOW = 4;
+const RERANKED = 20;
+const MOST_QUERY_TERMS = 512;
+
+export interface Ranked {
+  readonly document: Indexed;
+  readonly passage: number;
+  /** Its source's. */
+  readonly weight: number;
+  score: number;
+}
+
+export const bestFirst = (a: Ranked, b: Ranked): number =>
+  b.score - a.score || byPath(a.document, b.document) || a.passage - b.passage;
+
+/** Keeps the best of what it is offered: one passage a document, or every passage of the document `only`. */
+export class Best {
+  #kept: Ranked[] = [];
+  #floor = 0;
+  readonly #limit: number;
+  readonly #only: string | undefined;
+
+  constructor(limit: number, only: string | undefined) {
+    [this.#limit, this.#only] = [limit, only];
+  }
+
+  /** Offer a document's passages one after another. */
+  offer(document: Indexed, passage: number, unweighted: number, weight: number): void {
+    const score = unweighted * weight;
+    if (score < this.#floor || (this.#only !== undefined && document.path !== this.#only)) return;
+    const last = this.#kept.at(-1);
+    if (this.#only === undefined && last?.document === document) {
+      if (score <= last.score) return;
+      this.#kept.pop();
+    } else if (this.#kept.length > 4 * this.#limit) this.#floor = this.result().at(-1)?.score ?? 0;
+    this.#kept.push({ document, passage, score, weight });
+  }
+
+  result(): Ranked[] {
+    this.#kept = this.#kept.sort(bestFirst).slice(0, this.#limit);
+    return this.#kept;
+  }
+}
+
+function queryTerms(query: string): string[] {
+  const terms = termsOf(query);
+  const telling = terms.filter((term) => !isStopWord(term));
+  return [...new Set(telling.length > 0 ? telling : terms)].slice(0, MOST_QUERY_TERMS);
+}
+
+function passagesWith(term: string, { postings, owners, passages }: Shard): number {
+  const list = postings.get(term) ?? [];
+  if (owners.length === passages) return list.length;
+  return list.reduce((count, posting) => count + (owners[Math.floor(posting / REPEATS)] ? 1 : 0), 0);
+}
+
+/** Each pair of different query terms that stand near each other counts once, by its commoner term and its gap. */
+function proximity(text: string, rarity: ReadonlyMap<string, number>): number {
+  const terms = termsOf(text).filter((term) => !isStopWord(term));
+  const pairs = new Map<string, number>();
+  for (const [at, term] of terms.entries()) {
+    const own = rarity.get(term);
+    for (let gap = 1; own && gap <= PROXIMITY_WINDOW; gap++) {
+      const other = terms[at + gap] ?? term;
+      const value = other === term ? 0 : Math.min(own, rarity.get(other) ?? 0) / gap;
+      const key = value > 0 && (term < other ? `${term} ${other}` : `${other} ${term}`);
+      if (key && value > (pairs.get(key) ?? 0)) pairs.set(key, value);
+    }
+  }
+  return [...pairs.values()].reduce((sum, value) => sum + value, 0);
+}
+
+let scores = new Float64Array(0);
+
+/** Every statistic comes from `shards` alone. */
+export function rank(shards: readonly Shard[], query: string, limit: number, only?: string): Ranked[] {
+  const total = (of: (shard: Shard) => number): number => shards.reduce((sum, shard) => sum + of(shard), 0);
+  const passages = total((shard) => shard.passages);
+  const perLength = (K1 * B * passages) / total((shard) => shard.totalLength);
+  const rarity = new Map(
+    queryTerms(query).map((term) => {
+      const found = total((shard) => passagesWith(term, shard));
+      return [term, Math.log(1 + (passages - found + 0.5) / (found + 0.5))];
+    }),
+  );
+  const best = new Best(Math.max(limit, RERANKED), only);
+  for (const { postings, owners, lengths, weight } of shards) {
+    if (scores.length < owners.length) scores = new Float64Array(2 * owners.length);
+    for (const [term, idf] of rarity) {
+      for (const posting of postings.get(term) ?? []) {
+        const slot = Math.floor(posting / REPEATS);
+        const count = posting - slot * REPEATS;
+        const gain = (idf * count * (K1 + 1)) / (count + K1 * (1 - B) + perLength * (lengths[slot] as number));
+        scores[slot] = (scores[slot] as number) + gain;
+      }
+    }
+    for (let slot = 0; slot < owners.length; slot++) {
+      const score = scores[slot] as number;
+      if (score === 0) continue;
+      scores[slot] = 0;
+      const owner = owners[slot];
+      if (owner) best.offer(owner, slot - owner.first, score, weight);
+    }
+  }
+  const ranked = best.result();
+  for (const each of rarity.size > 1 ? ranked.slice(0, RERANKED) : []) {
+    each.score += each.weight * PROXIMITY_WEIGHT * proximity(each.document.text(each.passage), rarity);
+  }
+  return ranked.sort(bestFirst).slice(0, limit);
+}

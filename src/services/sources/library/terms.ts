@@ -1,0 +1,84 @@
+/** Turns text into the terms that the index holds. Documents and queries go through the same steps. */
+import { stemmer } from "stemmer";
+
+/** Scripts that are written without spaces, and Hangul, whose words take their particles with them. */
+const UNSPACED =
+  "\\p{scx=Han}\\p{scx=Hiragana}\\p{scx=Katakana}\\p{sc=Hangul}\\p{sc=Thai}\\p{sc=Lao}\\p{sc=Khmer}\\p{sc=Myanmar}";
+const UNSPACED_RUN = new RegExp(`((?:(?=[\\p{L}\\p{M}])[${UNSPACED}]){1,500})`, "u");
+const WORD = /[\p{L}\p{N}\p{M}]{1,200}(?:[_.-]_?[\p{L}\p{N}\p{M}]{1,200}){0,12}/gu;
+const ASCII_WORD = /[A-Za-z0-9]{1,200}(?:[_.-]_?[A-Za-z0-9]{1,200}){0,12}/g;
+const PART_GAP = /[_.-]+|(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})|(?<=\p{L})(?=\p{N})|(?<=\p{N})(?=\p{L})/u;
+const HAN = /\p{sc=Han}|\p{sc=Hangul}/u;
+const PLAIN_LETTERS: Readonly<Record<string, string>> = {
+  ß: "ss",
+  ø: "o",
+  æ: "ae",
+  œ: "oe",
+  ł: "l",
+  đ: "d",
+  ı: "i",
+  ς: "σ",
+};
+const KNOWN_WORDS = 100_000;
+
+const STOP_WORDS = new Set(
+  `a about an and any are as at be been but by can could did do does for from had has have how i if in into is it its
+  may me my no not of on or our s should such than that the their them then there these they this those to was we were
+  what when where which who why will with would you your`.split(/\s+/),
+);
+
+const known = new Map<string, readonly string[]>();
+
+function stem(word: string): string {
+  const plain = word.toLowerCase().replace(/[ßøæœłđıς]/g, (letter) => PLAIN_LETTERS[letter] ?? letter);
+  // The mark keeps "us" and "use", or "on" and "one", apart, and lets a query tell its stop words.
+  if (STOP_WORDS.has(plain)) return `_${plain}`;
+  return /^[a-z]+$/.test(plain) ? stemmer(plain) : plain;
+}
+
+export const isStopWord = (term: string): boolean => term.startsWith("_");
+
+/** An identifier such as `maxRetryCount` or `IL-6` gives its parts, and itself as one term. */
+function termsOfWord(word: string): readonly string[] {
+  let terms = known.get(word);
+  if (!terms) {
+    // A copy, since a match would keep its whole document in memory.
+    const own = Buffer.from(word).toString();
+    const parts = own.split(PART_GAP);
+    terms = (parts.length > 1 ? [...parts, parts.join("")] : parts).map(stem);
+    if (known.size >= KNOWN_WORDS) known.clear();
+    known.set(own, terms);
+  }
+  return terms;
+}
+
+function addWords(text: string, pattern: RegExp, terms: string[]): void {
+  for (const word of text.match(pattern) ?? []) for (const term of termsOfWord(word)) terms.push(term);
+}
+
+/** Overlapping pairs find any word without a dictionary. One ideograph can be a word by itself. */
+function addPairs(run: string, terms: string[]): void {
+  const characters = [...run];
+  for (const [at, character] of characters.entries()) {
+    if (characters.length === 1 || HAN.test(character)) terms.push(character);
+    if (at > 0) terms.push(characters[at - 1] + character);
+  }
+}
+
+/** In the order of the text. */
+export function termsOf(text: string): string[] {
+  const terms: string[] = [];
+  if (!/[\u0080-\uffff]/.test(text)) {
+    addWords(text, ASCII_WORD, terms);
+    return terms;
+  }
+  const plain = text
+    .normalize("NFKD")
+    .replace(/[\u0300-\u036f]|\u00ad/g, "")
+    .normalize("NFC");
+  for (const [at, part] of plain.split(UNSPACED_RUN).entries()) {
+    if (at % 2 === 0) addWords(part, WORD, terms);
+    else addPairs(part, terms);
+  }
+  return terms;
+}
