@@ -14,4 +14,11 @@ export { openCheckpoint } from "./protocols/checkpoint.ts";
 export { leafHash, verifyConsistency, verifyInclusion } from "./protocols/merkle.ts";
 export { Deferral, GiveUp, type Job, type JobKind, jobs } from "./services/jobs/index.ts";
 export { type Models, models } from "./services/models/index.ts";
+export {
+  defineSourceKind,
+  firstMatches,
+  type SourceAdapter,
+  type SourceDocument,
+  sources,
+} from "./services/sources/index.ts";
 export { type Threads, threads } from "./services/threads/index.ts";

@@ -13,6 +13,7 @@ import { jobs } from "../services/jobs/index.ts";
 import { models } from "../services/models/index.ts";
 import { network } from "../services/network/index.ts";
 import { peers } from "../services/peers/index.ts";
+import { sources } from "../services/sources/index.ts";
 import { threads } from "../services/threads/index.ts";
 import { webConsole } from "../surfaces/console/index.ts";
 import { actionsApi } from "../surfaces/http/actions.ts";
@@ -31,6 +32,7 @@ export const FEATURES: readonly Feature[] = [
   threads,
   peers,
   verifiableCredentials,
+  sources,
   // Features
   policy,
   gateway,

@@ -72,6 +72,7 @@ export class ConfigLoader {
       folder,
       files: snapshot.files,
       stored: version > 0,
+      settings: this.#settings,
       read,
       problem: (path, message) => void mistakes.push(document.mistake(path, message)),
       problemIn: (file, line, message) => void mistakes.push({ file, line, message }),

@@ -18,6 +18,8 @@ export interface Validation {
   readonly files: Snapshot["files"];
   /** True when a stored snapshot is reopened. Skip checks on the disk then: what was applied must still load. */
   readonly stored: boolean;
+  /** Every feature's settings, for one that others extend. */
+  readonly settings: readonly Settings[];
   read<Values>(settings: Settings<Values>): Values;
   /** Reports a mistake at a key of the configuration file. */
   problem(path: Path, message: string): void;
