@@ -5,7 +5,16 @@ import { CANCELLED_TOPIC, JOBS_TOPIC, queueOf } from "./queue.ts";
 import { jobMigrations, NOBODY } from "./table.ts";
 import { Worker } from "./worker.ts";
 
-export { Deferral, GiveUp, type Job, type JobKind, type NewJob, type Queue, type QueuedJob } from "./job.ts";
+export {
+  Deferral,
+  deferralFor,
+  GiveUp,
+  type Job,
+  type JobKind,
+  type NewJob,
+  type Queue,
+  type QueuedJob,
+} from "./job.ts";
 
 export interface Jobs {
   /** Call it in a feature's `create`. Payloads are stored as JSON. */

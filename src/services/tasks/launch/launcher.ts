@@ -1,0 +1,152 @@
+import { once } from "node:events";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Kernel } from "../../../kernel/feature.ts";
+import { Cancellation } from "../../../platform/cancellation.ts";
+import type { Environment } from "../../../platform/home.ts";
+import { packageFile } from "../../../platform/package.ts";
+import { AmbitError } from "../../../protocols/problem.ts";
+import { Hopeless } from "../runner.ts";
+import type { RunnerSettings } from "../settings.ts";
+import { type Allowances, filesystemRules, type Place, SANDBOX_FIX, type SandboxOrder } from "./sandbox.ts";
+
+export interface Program extends Allowances {
+  readonly command: string;
+  readonly args?: readonly string[];
+  readonly env?: Environment;
+  /** Standard input, which is then closed: a program that prompts reads its end. */
+  readonly input?: string;
+  /** In place of the run's private folder. */
+  readonly home?: string;
+  /** Takes standard output as it comes, in place of the run's output. */
+  onStdout?(text: string): void;
+}
+
+export interface Exit {
+  readonly code: number | null;
+  readonly signal: string | null;
+  /** The last megabyte of it. */
+  readonly stdout: string;
+  /** The end of both streams, for messages. */
+  readonly tail: string;
+}
+
+/** The run that a program belongs to. */
+export interface Setting {
+  readonly place: Place;
+  readonly settings: RunnerSettings;
+  readonly cancellation: Cancellation;
+  /** Whether it may call the node. */
+  readonly online: boolean;
+  graceMs(): number;
+  write(text: string): void;
+}
+
+const STDOUT_CHARACTERS = 1024 * 1024;
+const TAIL_CHARACTERS = 8000;
+/** A process that escaped could hold the pipes open for ever. */
+const DRAIN_MS = 500;
+
+export function describeExit({ code, signal, tail }: Exit): string {
+  return `${signal ? `was ended by ${signal}` : `exited with ${code}`}.${tail.trim() && `\n${tail.trim()}`}`;
+}
+
+/** Starts the programs of runs: with a minimal environment, in the sandbox, and never outliving their run. */
+export class Launcher {
+  readonly #kernel: Kernel;
+  #probe: Promise<void> | undefined;
+
+  constructor(kernel: Kernel) {
+    this.#kernel = kernel;
+  }
+
+  /** Throws `sandbox_unavailable`, with the fix, unless a program can really be confined here. */
+  requireSandbox(settings: RunnerSettings): Promise<void> {
+    this.#probe ??= this.#trySandbox(settings).catch((error: unknown) => {
+      this.#probe = undefined;
+      throw error;
+    });
+    return this.#probe;
+  }
+
+  async exec(program: Program, setting: Setting): Promise<Exit> {
+    const { settings, place } = setting;
+    const own = Object.entries(settings.env).map(([name, value]) => [name, this.#kernel.secrets.expand(value)]);
+    const env = { ...Object.fromEntries(own), ...program.env };
+    if (!settings.sandbox)
+      return this.#spawn(
+        { ...program, env: { HOME: program.home ?? this.#kernel.env.HOME, ...env } },
+        place.work,
+        setting,
+      );
+    await this.requireSandbox(settings);
+    return this.#confined({ ...program, env }, setting);
+  }
+
+  async #trySandbox(settings: RunnerSettings): Promise<void> {
+    const folder = await mkdtemp(join(tmpdir(), "ambit-"));
+    const place = { work: folder, home: folder, visible: [] };
+    const quiet = {
+      place,
+      settings,
+      cancellation: new Cancellation(),
+      online: false,
+      graceMs: () => 0,
+      write: () => {},
+    };
+    const exit = await this.#confined({ command: "true" }, quiet).finally(() => rm(folder, { recursive: true }));
+    if (exit.code === 0) return;
+    throw new Hopeless("sandbox_unavailable", `No sandbox can be made here: ${exit.tail.trim()}\n${SANDBOX_FIX}`);
+  }
+
+  async #confined(program: Program, setting: Setting): Promise<Exit> {
+    const { place, settings, online } = setting;
+    const both = (key: keyof Allowances): string[] => [...settings[key], ...(program[key] ?? [])];
+    const order: SandboxOrder = {
+      command: program.command,
+      args: program.args ?? [],
+      cwd: place.work,
+      home: program.home ?? place.home,
+      node: online ? this.#kernel.url : undefined,
+      network: both("network"),
+      filesystem: filesystemRules(this.#kernel, place, { read: both("read"), write: both("write") }),
+    };
+    // The library puts sockets in TMPDIR, whose path must be short, and empty files in its working folder.
+    const folder = await mkdtemp(join(tmpdir(), "ambit-"));
+    const args = [packageFile("dist/workers/sandbox.js"), JSON.stringify(order)];
+    const wrapped = { ...program, command: process.execPath, args, env: { ...program.env, TMPDIR: folder } };
+    return this.#spawn(wrapped, folder, setting).finally(() => rm(folder, { recursive: true, force: true }));
+  }
+
+  async #spawn({ command, args = [], env, input, onStdout }: Program, cwd: string, setting: Setting): Promise<Exit> {
+    const { cancellation, settings } = setting;
+    if (cancellation.cancelled) throw new AmbitError("cancelled", "The run was ended.");
+    const child = this.#kernel.processes.spawn(command, args, { cwd, env });
+    const closed = once(child.process, "close").catch(() => {});
+    const unlink = cancellation.onCancel(() => void child.stop(setting.graceMs(), settings.killSignal));
+    let [stdout, tail] = ["", ""];
+    const show = (text: string): void => {
+      tail = (tail + text).slice(-TAIL_CHARACTERS);
+      setting.write(text);
+    };
+    child.process.stdout.setEncoding("utf8").on("data", (text: string) => {
+      stdout = (stdout.length > 2 * STDOUT_CHARACTERS ? stdout.slice(-STDOUT_CHARACTERS) : stdout) + text;
+      (onStdout ?? show)(text);
+    });
+    child.process.stderr.setEncoding("utf8").on("data", show);
+    child.process.stdin.end(input);
+    const { code, signal, error } = await child.exited;
+    unlink();
+    if (error)
+      throw new Hopeless(
+        "runner_missing",
+        `${command} could not be started (${error.message}). Is it there, and executable?`,
+      );
+    await Promise.race([closed, sleep(DRAIN_MS, undefined, { ref: false })]);
+    for (const stream of [child.process.stdout, child.process.stderr]) stream.destroy();
+    if (cancellation.cancelled) throw new AmbitError("cancelled", "The run was ended.");
+    return { code, signal, stdout: stdout.slice(-STDOUT_CHARACTERS), tail };
+  }
+}

@@ -1,0 +1,81 @@
+import { realpathSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import type { Kernel } from "../../../kernel/feature.ts";
+
+/** What a confined program may do besides reading ordinary files. */
+export interface Allowances {
+  readonly network?: readonly string[];
+  readonly read?: readonly string[];
+  readonly write?: readonly string[];
+}
+
+/** The folders of one run. */
+export interface Place {
+  readonly work: string;
+  readonly home: string;
+  /** Inside the state folder, and still to be read: its repository and the like. */
+  readonly visible: readonly string[];
+}
+
+/** What the sandbox's own process is told. It is on a command line, so it holds no secret. */
+export interface SandboxOrder {
+  readonly command: string;
+  readonly args: readonly string[];
+  readonly cwd: string;
+  readonly home: string;
+  /** The node's address, if the program may call it. */
+  readonly node: string | undefined;
+  readonly network: string[];
+  readonly filesystem: { denyRead: string[]; allowRead: string[]; allowWrite: string[]; denyWrite: string[] };
+}
+
+/** Where programs keep the user's own credentials. */
+const PRIVATE_IN_HOME = [
+  ".ssh",
+  ".gnupg",
+  ".aws",
+  ".azure",
+  ".kube",
+  ".docker",
+  ".netrc",
+  ".npmrc",
+  ".pypirc",
+  ".pgpass",
+  ".git-credentials",
+  ".config/gh",
+  ".config/gcloud",
+  ".claude",
+  ".claude.json",
+  ".codex",
+  ".cursor",
+];
+
+/** These may hold a token for the node, or for its upstreams. */
+const PRIVATE_IN_PROJECT = [".env", ".env.local", ".mcp.json", ".claude", ".codex", ".cursor"];
+
+/** The library lets every sandbox write here, which would make it a channel between runs. */
+const SHARED_TEMPORARY = "/tmp/claude";
+
+export const SANDBOX_FIX =
+  "On Linux install bubblewrap, socat and ripgrep, and allow unprivileged user namespaces. " +
+  "To run without confinement, set sandbox: false on the runner.";
+
+export function filesystemRules(kernel: Kernel, place: Place, allowances: Allowances): SandboxOrder["filesystem"] {
+  const { HOME: userHome, AMBIT_HOME: chosen } = kernel.env;
+  const { folder } = kernel.config;
+  const state = realpathSync(kernel.home);
+  const absolute = (path: string): string => resolve(folder, path.replace(/^~(?=\/|$)/, userHome ?? "~"));
+  const write = [place.work, place.home, ...(allowances.write ?? []).map(absolute)];
+  const read = [...place.visible, ...(allowances.read ?? []).map(absolute), ...write];
+  const secret = [
+    ...(userHome ? PRIVATE_IN_HOME.map((name) => join(userHome, name)) : []),
+    ...PRIVATE_IN_PROJECT.map((name) => join(folder, name)),
+  ];
+  return {
+    // By default the state of every project of this user is side by side.
+    denyRead: [chosen ? state : dirname(state), ...secret.filter((path) => !read.includes(path))],
+    allowRead: read,
+    allowWrite: write,
+    denyWrite: [SHARED_TEMPORARY, ...place.visible.filter((path) => path.startsWith(join(place.work, "/")))],
+  };
+}

@@ -1,0 +1,209 @@
+import { reserve } from "../../kernel/budget.ts";
+import type { Kernel } from "../../kernel/feature.ts";
+import type { Caller } from "../../kernel/identity/caller.ts";
+import { labelRun, loadChain, revokeCredential } from "../../kernel/identity/credentials.ts";
+import { CLEAN, mergeTaint } from "../../kernel/labels.ts";
+import type { Tx } from "../../kernel/log/committer.ts";
+import type { EntryOutcome } from "../../kernel/log/entry.ts";
+import { newId } from "../../platform/ids.ts";
+import { AmbitError } from "../../protocols/problem.ts";
+import { clip } from "../../protocols/text.ts";
+import { Deferral, deferralFor, type Queue } from "../jobs/index.ts";
+import { accountsOf } from "./attempt.ts";
+import type { Enclaves } from "./enclaves/enclaves.ts";
+import { obstacleTo, releases, type Slot } from "./rules.ts";
+import { Hopeless, type Runners } from "./runner.ts";
+import { enclaveIdOf } from "./site.ts";
+import { insertTask, loadTask, runningTasks, saveTask } from "./table.ts";
+import { type Failure, hasEnded, type Origin, type Task, type TaskSpec } from "./task.ts";
+
+/** Announced, with the task's id, when a running task must end. */
+export const KILL_TOPIC = "task-kill";
+
+/** A run that the node's own stop or death cut short. It is no fault of the task's. */
+export class Interrupted extends Error {}
+
+const MAX_INTERRUPTIONS = 100;
+/** A task that waits for a slot is woken by the run that frees it. This is only the safety net. */
+const RECHECK_MS = 30_000;
+const NO_PARENT = "The credential that it runs under was revoked or has expired.";
+
+const slotOf = ({ id, type, spec }: Task): Slot => ({ type, group: spec.group ?? id, runner: spec.runner });
+
+/** Every change of a task's status. Each method is part of a commit step, so the rules hold across replicas. */
+export class Lifecycle {
+  readonly origins = new Map<string, Origin>();
+  readonly #kernel: Kernel;
+  readonly #runners: Runners;
+  readonly #enclaves: Enclaves;
+  readonly #queue: Queue<null>;
+
+  constructor(kernel: Kernel, runners: Runners, enclaves: Enclaves, queue: Queue<null>) {
+    [this.#kernel, this.#runners, this.#enclaves, this.#queue] = [kernel, runners, enclaves, queue];
+  }
+
+  async submit(tx: Tx, origin: string, spec: TaskSpec): Promise<string> {
+    const { agents, agentTypes } = this.#kernel.config;
+    const agent =
+      spec.agent ?? this.#runners.find(spec.runner)?.settings.agent ?? (await this.#inheritedAgent(tx, spec));
+    const types = [agents[agent]?.type, spec.type];
+    const type = types.find((name) => name && name !== "assistant" && agentTypes.has(name)) ?? "assistant";
+    const times = { createdAt: tx.now, updatedAt: tx.now };
+    const task: Task = { id: newId(), origin, spec, agent, type, status: "queued", attempt: 1, ...times };
+    await insertTask(tx, task);
+    await this.#queue.enqueue(tx, { key: task.id, payload: null });
+    return task.id;
+  }
+
+  /** The parent, unless it no longer stands. Throws `paused` or `halted` if a kill switch is on the task. */
+  async parentOf(task: Task): Promise<Caller | undefined> {
+    const { identity, controls } = this.#kernel;
+    let parent: Caller;
+    try {
+      parent = await identity.authenticate({ credential: task.spec.parent });
+    } catch (error) {
+      if (error instanceof AmbitError) return undefined;
+      throw error;
+    }
+    const state = controls.stateOf([task.agent, ...parent.chain.flatMap((link) => link.principal?.name ?? [])]);
+    if (!state) return parent;
+    const situation = state === "halted" ? "Dry run after a hard stop: this would launch now." : "Work is paused.";
+    throw new AmbitError(state, `${situation} Carry on with: ambit resume`);
+  }
+
+  /** Starts a queued task, or gives what it must wait for. */
+  async admit(tx: Tx, task: Task): Promise<Deferral | undefined> {
+    try {
+      const parent = await this.parentOf(task);
+      const limit = this.#runners.find(task.spec.runner)?.settings.concurrency;
+      const obstacle = obstacleTo(slotOf(task), await runningTasks(tx.db, {}), this.#kernel.config.agentTypes, limit);
+      if (obstacle) {
+        await this.#wait(tx, task, { code: "no_slot", message: obstacle.message });
+        return new Deferral({ waitsFor: obstacle.waitsFor, ms: RECHECK_MS });
+      }
+      const accounts = parent ? accountsOf(this.#kernel, task, parent) : [];
+      // What is left of a run that has answered is only its proof, which spends no money and is no new run.
+      const cost = task.answered || task.spec.checkOnly ? {} : { runs: task.trace ? undefined : 1, usd: 0, tokens: 0 };
+      if (accounts.length > 0) await reserve(tx.db, accounts, cost, tx.now);
+    } catch (error) {
+      const deferral = deferralFor(error);
+      if (!deferral) throw error;
+      await this.#wait(tx, task, this.#failureOf(error));
+      return deferral;
+    }
+    Object.assign(task, { status: "running", trace: newId(), waiting: undefined });
+    this.#log(tx, task, "started");
+    await saveTask(tx, task);
+    return undefined;
+  }
+
+  /** Ends a run: the task is done, fails, or goes back in the queue. `error` is absent if its work was proved. */
+  async conclude(tx: Tx, { id, text, commit }: Task, error?: unknown): Promise<void> {
+    const task = await loadTask(tx.db, id);
+    const failure = error === undefined ? undefined : this.#failureOf(error);
+    await this.#closeRun(tx, task);
+    this.#log(tx, task, failure ? (error instanceof Interrupted ? "unknown" : "failed") : "succeeded", failure?.code);
+    if (failure?.code === "cleanup_failed") return this.#end(tx, task, "failed", failure);
+    if (task.cancelReason) return this.#end(tx, task, "cancelled", { code: "cancelled", message: task.cancelReason });
+    if (!failure) return this.#end(tx, Object.assign(task, { text, commit }), "succeeded");
+    if (failure.code === "unauthenticated") return this.#end(tx, task, "cancelled", { ...failure, message: NO_PARENT });
+    const deferral = deferralFor(error);
+    if (deferral) {
+      const ms = failure.code === "budget_exceeded" ? deferral.ms : 0;
+      return this.#requeue(tx, Object.assign(task, { waiting: failure }), ms);
+    }
+    if (error instanceof Interrupted) {
+      task.interruptions = (task.interruptions ?? 0) + 1;
+      return task.interruptions > MAX_INTERRUPTIONS ? this.#end(tx, task, "failed", failure) : this.#requeue(tx, task);
+    }
+    const last = error instanceof Hopeless || task.attempt >= (task.spec.attempts ?? 3);
+    if (last) return this.#end(tx, task, "failed", failure);
+    const retry = { attempt: task.attempt + 1, error: failure, answered: false, committed: false, trace: undefined };
+    // Wrong work can be mended at once. Anything else may be a fault that needs time to pass.
+    const wait = task.answered || failure.code === "bad_answer" ? 0 : 1000 * 2 ** (task.attempt - 1);
+    return this.#requeue(tx, Object.assign(task, retry), Math.min(wait, 300_000));
+  }
+
+  /** A running task ends once its processes are dead and its clean-up has run. Its credential goes at once. */
+  async cancel(tx: Tx, id: string, reason: string): Promise<boolean> {
+    const task = await loadTask(tx.db, id);
+    if (hasEnded(task)) return false;
+    if (task.status === "queued") {
+      await this.#queue.cancel(tx, id);
+      await this.#end(tx, task, "cancelled", { code: "cancelled", message: reason });
+      return true;
+    }
+    for (const run of task.runs?.slice(-1) ?? []) await revokeCredential(tx, run);
+    await saveTask(tx, { ...task, cancelReason: reason });
+    tx.announce(KILL_TOPIC, id);
+    return true;
+  }
+
+  /** Has a waiting task looked at again now, as after its budget was raised. */
+  nudge(tx: Tx, id: string): Promise<void> {
+    return this.#queue.wake(tx, id);
+  }
+
+  /** The parent may have been issued in this very step, so it is read through the transaction. */
+  async #inheritedAgent(tx: Tx, { parent, runner }: TaskSpec): Promise<string> {
+    const principal = (await loadChain(tx.db, parent)).find((link) => link.principal)?.principal;
+    return principal && principal.kind !== "person" ? principal.name : `runner:${runner}`;
+  }
+
+  async #wait(tx: Tx, task: Task, waiting: Failure): Promise<void> {
+    if (task.waiting?.message !== waiting.message) await saveTask(tx, { ...task, waiting });
+  }
+
+  async #requeue(tx: Tx, task: Task, ms = 0): Promise<void> {
+    await saveTask(tx, { ...task, status: "queued" });
+    await this.#queue.enqueue(tx, { key: task.id, payload: null, runAt: tx.now + ms });
+  }
+
+  async #end(tx: Tx, task: Task, status: Task["status"], error?: Failure): Promise<void> {
+    Object.assign(task, { status, error, waiting: undefined });
+    await saveTask(tx, task);
+    if (task.spec.workspace?.lookOnly) await this.#enclaves.reclaim(tx, enclaveIdOf(task));
+    await this.origins.get(task.origin)?.ended?.(tx, task);
+  }
+
+  /** Revokes the run's credential, carries its labels up, and wakes what was waiting for its slot. */
+  async #closeRun(tx: Tx, task: Task): Promise<void> {
+    const [run, ...above] = task.runs ? await loadChain(tx.db, task.runs.at(-1)) : [];
+    if (run) {
+      await revokeCredential(tx, run.id);
+      task.taint = mergeTaint(task.taint ?? CLEAN, run.taint);
+      const [parent] = above;
+      if (parent && parent.principal?.kind !== "person") await labelRun(tx, parent.id, task.taint);
+    }
+    const limit = this.#runners.find(task.spec.runner)?.settings.concurrency;
+    for (const key of releases(slotOf(task), this.#kernel.config.agentTypes, limit)) {
+      await this.#queue.wakeWaiting(tx, key, 4);
+    }
+  }
+
+  #failureOf(error: unknown): Failure {
+    const { secrets, logger } = this.#kernel;
+    if (error instanceof Interrupted) return { code: "interrupted", message: "The node stopped during the run." };
+    if (error instanceof AmbitError) return { code: error.code, message: clip(secrets.redact(error.message), 10_000) };
+    logger.error({ err: error }, "A run failed unexpectedly");
+    return { code: "internal", message: "The run failed inside the node. The operator can see why in its messages." };
+  }
+
+  /** The call that submitted the task has passed the gate. These entries say what came of it. */
+  #log(tx: Tx, { id, trace, agent, spec, attempt, runs }: Task, outcome: EntryOutcome, code?: string): void {
+    tx.append({
+      id: outcome === "started" ? `${trace}.started` : (trace as string),
+      agent,
+      kind: "agent",
+      credential: outcome === "started" ? spec.parent : (runs?.at(-1) ?? spec.parent),
+      action: "run_task",
+      decision: "allow",
+      outcome,
+      code,
+      config: this.#kernel.config.version,
+      parent: spec.cause,
+      via: "job",
+      detail: { attempt, runner: spec.runner, task: id },
+    });
+  }
+}

@@ -1,0 +1,130 @@
+import { chmodSync, existsSync, readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { tasks } from "../../dist/index.js";
+import { hasSandbox, makeRepository, soon } from "../support/work.ts";
+
+/** A node with a feature that submits tasks. `run` gives a task once it has ended. */
+async function start(options) {
+  const project = makeRepository(options);
+  let submit;
+  const create = (kernel) => {
+    submit = kernel.use(tasks).addOrigin({ name: "test" });
+    return {};
+  };
+  const node = await project.start({ features: [{ name: "test", create }] });
+  const service = node.kernel.use(tasks);
+  const workspace = await service.enclaves.repository();
+  const add = (spec) =>
+    node.kernel.commit((tx) => submit(tx, { runner: "sh", parent: "operator", workspace, ...spec }));
+  const ended = async (id) => {
+    await soon(async () => (await service.get(id)).status).toMatch(/succeeded|failed|cancelled/);
+    return { ...(await service.get(id)), output: (await service.output(id)).map(({ text }) => text).join("") };
+  };
+  return { ...node, service, add, ended, run: async (spec) => ended(await add(spec)) };
+}
+
+test("commits a runner's work in its enclave, once the node's own check has passed", async () => {
+  const { run, project } = await start();
+  const task = await run({
+    prompt: 'if [ -n "$AMBIT_FEEDBACK_FILE" ]; then cat "$AMBIT_FEEDBACK_FILE" >why; echo 2 >>n; else echo 1 >n; fi',
+    checks: ["touch litter; grep 2 n || { echo needs a two; exit 1; }"],
+  });
+  expect(task).toMatchObject({ status: "succeeded", attempt: 2 });
+  expect(project.git("show", `${task.commit}:n`)).toBe("1\n2");
+  expect(project.git("show", `${task.commit}:why`)).toContain("needs a two");
+  expect(project.git("diff", "--name-only", "main", task.commit)).toBe("n\nwhy");
+  expect(project.git("status", "--porcelain")).toBe("");
+});
+
+test("a run gets none of the node's environment, and its output loses its secrets", async () => {
+  const { run, as } = await start({
+    env: { OTHER_KEY: "not-for-runs", GIVEN: "made-up-secret" },
+    config: { runners: { sh: { command: "sh", sandbox: false, env: { KEY: "${GIVEN}" } } } },
+  });
+  const task = await run({ prompt: "env; echo $AMBIT_TOKEN | rev", workspace: undefined });
+  expect(task.output).toMatch(/^KEY=\[redacted\]$/m);
+  expect(task.output).toMatch(/^AMBIT_TOKEN=\[redacted\]$/m);
+  expect(task.output + task.text).not.toMatch(/not-for-runs|made-up-secret|AMBIT_HOME/);
+  const token = [...task.text.trim().split("\n").at(-1)].reverse().join("");
+  await expect(as(token).call("whoami")).rejects.toMatchObject({ code: "unauthenticated" });
+});
+
+test("a runner that hangs is ended, its clean-up runs, and its half-done work is kept aside", async () => {
+  const { run, project } = await start();
+  const cleaned = join(project.root, "cleaned");
+  const task = await run({
+    prompt: "echo half >>work; sleep 600",
+    timeoutSeconds: 1.5,
+    attempts: 2,
+    cleanup: { command: `echo x >>${cleaned}`, verify: `test -f ${cleaned}` },
+  });
+  expect(task).toMatchObject({ status: "failed", attempt: 2, error: { code: "timeout" } });
+  expect(readFileSync(cleaned, "utf8")).toBe("x\nx\n");
+  expect(project.git("show", `${project.git("for-each-ref", "--format=%(refname)", "refs/ambit/kept")}:work`)).toBe(
+    "half",
+  );
+});
+
+test("a clean-up that cannot be verified fails the task", async () => {
+  const { run } = await start();
+  const task = await run({ prompt: "true", cleanup: { command: "true", verify: "false" } });
+  expect(task).toMatchObject({ status: "failed", attempt: 1, error: { code: "cleanup_failed" } });
+});
+
+test("a bug fix needs a test that fails without it", async () => {
+  const { run } = await start({ files: { value: "1\n" } });
+  const fix = (test) =>
+    run({ prompt: `echo 2 >value; ${test}`, checks: ["sh test.sh"], failsBefore: ["test.sh"], attempts: 1 });
+  const [shown, idle] = await Promise.all([fix("echo grep 2 value >test.sh"), fix("echo true >test.sh")]);
+  expect([shown.status, idle.error.code]).toEqual(["succeeded", "test_passes_before"]);
+});
+
+test("a repository made inside an enclave is committed as plain files", async () => {
+  const { run, project } = await start();
+  const task = await run({ prompt: "git init -q inner && echo kept >inner/file" });
+  expect(project.git("show", `${task.commit}:inner/file`)).toBe("kept");
+});
+
+test("with no sandbox a run is refused, with the fix", async () => {
+  const project = makeRepository();
+  project.write("bin/bwrap", "#!/bin/sh\necho no namespaces >&2; exit 1\n");
+  chmodSync(project.path("bin/bwrap"), 0o755);
+  const { run } = await start({ env: { PATH: `${project.path("bin")}:${process.env.PATH}` } });
+  const task = await run({ runner: "boxed", prompt: "echo ran" });
+  expect(task).toMatchObject({ status: "failed", attempt: 1, error: { code: "sandbox_unavailable" }, output: "" });
+  expect(task.error.message).toContain("sandbox: false");
+});
+
+describe.skipIf(!hasSandbox)("in the sandbox", () => {
+  test("a run writes only in its enclave, cannot read the node's state, and reaches only the node", async () => {
+    const { run, project } = await start({ config: { agents: { coder: {} } } });
+    project.write("node_modules/installed/index.js", "");
+    const other = createServer((_, response) => response.end("reached")).listen(0, "127.0.0.1");
+    onTestFinished(() => other.close());
+    await soon(() => other.listening).toBe(true);
+    const get = (url, init) =>
+      `node -e 'fetch(${url}, ${init}).then(r => r.text(), () => "unreachable").then(console.log)'`;
+    const task = await run({
+      runner: "boxed",
+      agent: "coder",
+      prompt: [
+        "echo inside >mine; git status --short",
+        "echo broken >.git && echo changed the link",
+        `echo x >${project.path("outside")}`,
+        `test -r ${join(project.home, "master.key")} && echo read the key`,
+        get(`"http://127.0.0.1:${other.address().port}"`, "{}"),
+        get(
+          'process.env.AMBIT_URL + "/api/actions/whoami"',
+          '{method: "POST", headers: {authorization: "Bearer " + process.env.AMBIT_TOKEN}}',
+        ),
+      ].join("\n"),
+      checks: ["test -f mine", "node -r installed -e 0"],
+    });
+    expect(task.status, task.output + task.error?.message).toBe("succeeded");
+    expect(task.text).toMatch(/^\?\? mine\nunreachable\n.*"coder"/);
+    expect(project.git("diff", "--name-only", "main", task.commit)).toBe("mine");
+    expect(existsSync(project.path("outside"))).toBe(false);
+  });
+});
