@@ -21,4 +21,5 @@ export {
   type SourceDocument,
   sources,
 } from "./services/sources/index.ts";
+export { type Run, type RunnerKind, type Task, type TaskSpec, tasks } from "./services/tasks/index.ts";
 export { type Threads, threads } from "./services/threads/index.ts";

@@ -14,6 +14,7 @@ import { models } from "../services/models/index.ts";
 import { network } from "../services/network/index.ts";
 import { peers } from "../services/peers/index.ts";
 import { sources } from "../services/sources/index.ts";
+import { tasks } from "../services/tasks/index.ts";
 import { threads } from "../services/threads/index.ts";
 import { webConsole } from "../surfaces/console/index.ts";
 import { actionsApi } from "../surfaces/http/actions.ts";
@@ -27,6 +28,7 @@ export const FEATURES: readonly Feature[] = [
   kernelActions,
   // Services
   jobs,
+  tasks,
   network,
   models,
   threads,
