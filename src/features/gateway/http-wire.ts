@@ -1,5 +1,5 @@
 import { StringDecoder } from "node:string_decoder";
-import { SSEClientTransport, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import { SSEClientTransport, SseError, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { createParser } from "eventsource-parser";
 import { type Dispatcher, Pool } from "undici";
 import { isObject } from "../../protocols/json.ts";
@@ -120,6 +120,6 @@ export function httpWire(target: Target, events: WireEvents): Wire {
 export function sseWire(target: Target, events: WireEvents): Wire {
   const requestInit = { headers: expandAll(target, target.settings.headers) };
   const transport = new SSEClientTransport(new URL(expand(target, target.settings.url ?? "")), { requestInit });
-  transport.onerror = (error) => error.name === "SseError" && events.lost(error.message);
+  transport.onerror = (error) => error instanceof SseError && events.lost(error.message);
   return { transport, send: (message) => sendThrough(transport, events, message), close: () => transport.close() };
 }
