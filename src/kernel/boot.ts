@@ -73,7 +73,7 @@ export async function bootCore(world: World, loader: ConfigLoader, migrations: M
     identity.invalidate("");
     catalog.changed();
   };
-  changes.on("credential", (id) => identity.invalidate(id));
+  for (const topic of ["credential", "renewal"]) changes.on(topic, (id) => identity.invalidate(id));
   changes.on("labels", (run) => identity.relabelled(run));
   changes.on("controls", () => controls.load(store.db).then(everyoneChanged));
   changes.on("config", async () => {

@@ -8,7 +8,7 @@ export interface Change {
 }
 
 /** Changes that overtake decisions already made. */
-export const AUTHORITY_TOPICS: ReadonlySet<string> = new Set(["credential", "labels", "config", "controls"]);
+export const AUTHORITY_TOPICS: ReadonlySet<string> = new Set(["credential", "renewal", "labels", "config", "controls"]);
 
 type Listener = (key: string) => void | Promise<void>;
 

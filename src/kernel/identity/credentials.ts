@@ -193,6 +193,13 @@ export async function amendTerms(tx: Tx, id: string, amend: (terms: Terms) => Te
   await tx.db.updateTable("credentials").set({ terms }).where("id", "=", id).execute();
 }
 
+/** Moves a credential's expiry, and may replace its token. Its run and calls in flight go on. Announced as `renewal`. */
+export async function renewCredential(tx: Tx, id: string, expiresAt: number, token?: string): Promise<void> {
+  const values = { expires_at: expiresAt, token_hash: token && hashToken(token) };
+  await tx.db.updateTable("credentials").set(values).where("id", "=", id).execute();
+  tx.announce("renewal", id);
+}
+
 /** Adds to a run's labels, or with `"clear"` removes them all. Announced as `labels`. */
 export async function labelRun(tx: Tx, id: string, extra: Taint | "clear"): Promise<void> {
   const current = credentialOf(await rowOf(tx.db, id)).taint;

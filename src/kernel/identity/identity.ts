@@ -98,6 +98,10 @@ export class Identity {
     for (const caller of this.#callers.values()) {
       if (credential === "" || caller.chain.some(({ id }) => id === credential)) this.#drop(caller);
     }
+    // Its token may have been replaced.
+    for (const [token, id] of this.#credentialByToken) {
+      if (credential === "" || id === credential) this.#credentialByToken.delete(token);
+    }
   }
 
   relabelled(run: string): void {
