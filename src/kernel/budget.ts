@@ -136,6 +136,31 @@ export function usageOf(db: Db, accounts: readonly Account[], now: number): Prom
   return Promise.all(accounts.flatMap((account) => limitsOf(account).map((limit) => usage(account.id, ...limit))));
 }
 
+export interface SpendHistory extends Usage {
+  /** Absent for a total, which has no window. */
+  readonly windowMs?: number;
+  /** Oldest first. `ago` is the time since the slot ended, in milliseconds. */
+  readonly slots: readonly { readonly ago: number; readonly amount: number }[];
+}
+
+export async function spendHistory(db: Db, accounts: readonly Account[], now: number): Promise<SpendHistory[]> {
+  const withSlots = async (usage: Usage): Promise<SpendHistory> => {
+    const { window } = LIMITS[usage.name];
+    if (window === WINDOWS[""]) return { ...usage, slots: [] };
+    const rows = await db
+      .selectFrom("spend")
+      .selectAll()
+      .where("account", "=", usage.account)
+      .where("limit_name", "=", usage.name)
+      .where("counts_until", ">", now)
+      .orderBy("counts_until")
+      .execute();
+    const slots = rows.map((row) => ({ ago: Math.max(0, now + window - row.counts_until), amount: row.micros / 1e6 }));
+    return { ...usage, windowMs: window, slots };
+  };
+  return Promise.all((await usageOf(db, accounts, now)).map(withSlots));
+}
+
 export function pruneSpend(db: Db, now: number): Promise<unknown> {
   return db.deleteFrom("spend").where("counts_until", "<", now).execute();
 }

@@ -4,9 +4,10 @@ import { resultFor } from "../../kernel/routes.ts";
 import { eventStream } from "./events.ts";
 import { assetResponse, pageResponse } from "./files.ts";
 import { SIGN_IN_PATH, sessionActions } from "./sessions.ts";
+import { viewActions } from "./views.ts";
 
 declare module "../../kernel/action.ts" {
-  interface Actions extends Signatures<typeof sessionActions> {}
+  interface Actions extends Signatures<typeof sessionActions | typeof viewActions> {}
 }
 
 /** Serves the web console. Its files are public and hold no data; every page calls actions as the signed-in person. */
@@ -15,7 +16,7 @@ export const webConsole: Feature = {
   create(kernel) {
     let stopping = false;
     return {
-      actions: sessionActions(kernel),
+      actions: [...sessionActions(kernel), ...viewActions(kernel)],
       publicRoutes(app) {
         app.get("/", (c, next) => (c.req.header("accept")?.includes("text/html") ? c.redirect("/console") : next()));
         app.get("/dashboard/*", (c) => c.redirect("/console"));
