@@ -19,6 +19,7 @@ import { threads } from "../services/threads/index.ts";
 import { webConsole } from "../surfaces/console/index.ts";
 import { actionsApi } from "../surfaces/http/actions.ts";
 import { mcp } from "../surfaces/mcp/index.ts";
+import { oauth } from "../surfaces/oauth/index.ts";
 
 /** Everything that a node is made of. Migrations run in this order, and features stop in the reverse. */
 export const FEATURES: readonly Feature[] = [
@@ -42,6 +43,7 @@ export const FEATURES: readonly Feature[] = [
   runners,
   // Surfaces
   webConsole,
+  oauth,
   actionsApi,
   mcp,
 ];

@@ -2,7 +2,7 @@
 import { isIP } from "node:net";
 import { MEGABYTE } from "../../kernel/config/core.ts";
 import type { Config } from "../../kernel/config/load.ts";
-import { serverSettings } from "../../kernel/config/server.ts";
+import { publicUrl, serverSettings } from "../../kernel/config/server.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import { type Caller, unauthenticated } from "../../kernel/identity/caller.ts";
 import type { Presented } from "../../kernel/identity/identity.ts";
@@ -31,6 +31,12 @@ export function checkSite(config: Config, host = "", origin?: string): void {
     "forbidden",
     "Requests from other sites are refused. The operator can add one to server.allowedOrigins.",
   );
+}
+
+/** The node's address as this client knows it, given a `Host` that has passed `checkSite`. */
+export function addressUsed(kernel: Kernel, host = ""): string {
+  const proxied = kernel.config.read(serverSettings).server.publicUrl !== undefined;
+  return proxied || !/^[\w.:[\]-]+$/.test(host) ? publicUrl(kernel) : `http://${host}`;
 }
 
 export const maxBodyBytes = (config: Config): number => config.limits.messageMegabytes * MEGABYTE;

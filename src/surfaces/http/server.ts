@@ -5,7 +5,7 @@ import { getRequestListener } from "@hono/node-server";
 import type { Endpoint, Kernel } from "../../kernel/feature.ts";
 import type { Routes } from "../../kernel/routes.ts";
 import { AmbitError } from "../../protocols/problem.ts";
-import { authenticate, bearerOf, checkSite, NO_TOKEN } from "./guards.ts";
+import { addressUsed, authenticate, bearerOf, checkSite, NO_TOKEN } from "./guards.ts";
 import { problemReply } from "./problems.ts";
 
 const DEFAULT_PORT = 8797;
@@ -34,6 +34,11 @@ export function createHttpServer(kernel: Kernel, app: Routes, ready: Promise<voi
       await endpoint(request, response, as, await authenticate(kernel, as, path));
     } catch (error) {
       const { status, headers, body } = problemReply(kernel, error);
+      // RFC 9728: this is how an MCP client finds the OAuth server.
+      if (status === 401 && path === "/mcp") {
+        const metadata = `${addressUsed(kernel, request.headers.host)}/.well-known/oauth-protected-resource/mcp`;
+        headers["www-authenticate"] = `Bearer resource_metadata="${metadata}"`;
+      }
       if (response.headersSent) response.destroy();
       else response.writeHead(status, headers).end(body);
     }
