@@ -14,6 +14,11 @@ const PLAIN_VARIABLE = /^(HOME|USER|USERPROFILE|APPDATA|PATH|PWD|TMPDIR|XDG_\w+|
 /** A shorter value would match ordinary text, and its redaction would reveal it. */
 const SHORTEST_REDACTED = 6;
 
+function formsOf(value: string): string[] {
+  const escaped = JSON.stringify(value).slice(1, -1);
+  return [value, escaped, JSON.stringify(escaped).slice(1, -1)];
+}
+
 /** The encrypted store behind `${NAME}`: one AES-256-GCM file a secret, so writers need no lock. */
 export class Secrets {
   readonly #folder: string;
@@ -80,11 +85,16 @@ export class Secrets {
   /** Marks a value as secret for `redact`, as plain text and as it looks inside JSON. Gives it back. */
   hide(value: string): string {
     if (value.length >= SHORTEST_REDACTED && !this.#hidden.includes(value)) {
-      const escaped = JSON.stringify(value).slice(1, -1);
-      const forms = new Set([...this.#hidden, value, escaped, JSON.stringify(escaped).slice(1, -1)]);
+      const forms = new Set([...this.#hidden, ...formsOf(value)]);
       this.#hidden = [...forms].sort((a, b) => b.length - a.length);
     }
     return value;
+  }
+
+  /** For a value that is no longer a secret, such as a spent token. */
+  unhide(value: string): void {
+    const forms = formsOf(value);
+    this.#hidden = this.#hidden.filter((each) => !forms.includes(each));
   }
 
   /** Replaces known secrets and Ambit's own tokens in plain text. */

@@ -4,6 +4,7 @@ import { callCommands } from "./call.ts";
 import { consoleCommands } from "./console.ts";
 import { inboxCommands } from "./inbox.ts";
 import { logCommands } from "./log.ts";
+import { loginCommands } from "./login.ts";
 import { mcpCommands } from "./mcp.ts";
 import { nodeCommands } from "./node.ts";
 import { peerCommands } from "./peers.ts";
@@ -20,6 +21,7 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   callCommands,
   inboxCommands,
   consoleCommands,
+  loginCommands,
   logCommands,
   switchCommands,
   policyCommands,

@@ -21,6 +21,8 @@ class Exchange implements Dispatcher.DispatchHandler {
   #stream: ((chunk: Buffer) => void) | undefined;
   #controller: Dispatcher.DispatchController | undefined;
   #over = false;
+  /** Takes over a request that the server answers with 401. */
+  onUnauthorized: (() => void) | undefined;
 
   constructor(id: RequestId, events: WireEvents, maxBytes: number) {
     this.#id = id;
@@ -57,6 +59,10 @@ class Exchange implements Dispatcher.DispatchHandler {
   onResponseEnd(): void {
     const body = Buffer.concat(this.#chunks).toString();
     const status = this.#status;
+    if (status === 401 && this.onUnauthorized) {
+      this.onUnauthorized();
+      return;
+    }
     // The specification says 404 for a session that has gone. Many servers say 400.
     const sessionGone = (status === 404 || status === 400) && /session|not initialized|^$/i.test(body);
     if (!sessionGone) this.#receive(body);
@@ -90,11 +96,20 @@ class Exchange implements Dispatcher.DispatchHandler {
   }
 }
 
+/** A server with an `Authorization` header of its own has no login. `options` are for the SDK's transports. */
+function addressOf(target: Target) {
+  const text = expand(target, target.settings.url ?? "");
+  const given = Object.fromEntries(new Headers(expandAll(target, target.settings.headers)));
+  const login = given.authorization ? undefined : target.loginAt?.(text);
+  let sent: string | undefined;
+  const authProvider = login && { token: async () => (sent = login.token), onUnauthorized: () => login.renew(sent) };
+  return { url: new URL(text), given, login, options: { requestInit: { headers: given }, authProvider } };
+}
+
 /** Streamable HTTP. The address is the operator's own choice, so it may be a private one. */
 export function httpWire(target: Target, events: WireEvents): Wire {
-  const url = new URL(expand(target, target.settings.url ?? ""));
-  const given = Object.fromEntries(new Headers(expandAll(target, target.settings.headers)));
-  const transport = new StreamableHTTPClientTransport(url, { requestInit: { headers: given } });
+  const { url, given, login, options } = addressOf(target);
+  const transport = new StreamableHTTPClientTransport(url, options);
   const pool = new Pool(url.origin, { headersTimeout: 0, bodyTimeout: 0 });
   const path = url.pathname + url.search;
   const fixed = { ...given, "content-type": "application/json", accept: "application/json, text/event-stream" };
@@ -104,9 +119,28 @@ export function httpWire(target: Target, events: WireEvents): Wire {
       if (message.id === undefined || !message.method) return sendThrough(transport, events, message);
       const session = { "mcp-session-id": transport.sessionId, "mcp-protocol-version": transport.protocolVersion };
       const headers = { ...fixed, ...(modernHeaders(message) ?? session), ...extra };
-      const exchange = new Exchange(message.id, events, target.maxBytes);
-      pool.dispatch({ path, method: "POST", headers, body: JSON.stringify(message) }, exchange);
-      return () => exchange.drop();
+      const { id } = message;
+      const post = (token: string | undefined): Exchange => {
+        const started = new Exchange(id, events, target.maxBytes);
+        const sent = token ? { ...headers, authorization: `Bearer ${token}` } : headers;
+        pool.dispatch({ path, method: "POST", headers: sent, body: JSON.stringify(message) }, started);
+        return started;
+      };
+      const token = login?.token;
+      let exchange: Exchange | undefined = post(token);
+      // A request that was refused did nothing, so it goes again in the same session once the token is renewed.
+      if (login)
+        exchange.onUnauthorized = () =>
+          login.renew(token).then(
+            () => {
+              exchange &&= post(login.token);
+            },
+            (error: Error) => events.failed(id, new WireError(error.message, false)),
+          );
+      return () => {
+        exchange?.drop();
+        exchange = undefined;
+      };
     },
     async close() {
       const goodbye = transport.terminateSession().catch(() => {});
@@ -118,8 +152,8 @@ export function httpWire(target: Target, events: WireEvents): Wire {
 
 /** The HTTP+SSE transport of revision 2024-11-05. Its session ends with its stream. */
 export function sseWire(target: Target, events: WireEvents): Wire {
-  const requestInit = { headers: expandAll(target, target.settings.headers) };
-  const transport = new SSEClientTransport(new URL(expand(target, target.settings.url ?? "")), { requestInit });
+  const { url, options } = addressOf(target);
+  const transport = new SSEClientTransport(url, options);
   transport.onerror = (error) => error instanceof SseError && events.lost(error.message);
   return { transport, send: (message) => sendThrough(transport, events, message), close: () => transport.close() };
 }

@@ -3,6 +3,8 @@ import { z } from "zod";
 import { defineAction, type Signatures } from "../../kernel/action.ts";
 import { OPERATOR_READ } from "../../kernel/actions/common.ts";
 import type { Feature, Finding, Kernel } from "../../kernel/feature.ts";
+import { LOGIN, loginMigrations } from "./login.ts";
+import { loginActions, loginRoutes } from "./login-flow.ts";
 import { decideTools, forgetOtherServers, gatewayMigrations, TOOL_REVIEW } from "./review.ts";
 import { gatewaySettings } from "./settings.ts";
 import type { ResourceListener, ServerStatus, Upstream } from "./upstream.ts";
@@ -90,7 +92,7 @@ declare module "../../kernel/action.ts" {
 export const gateway: Feature = {
   name: "gateway",
   settings: gatewaySettings,
-  migrations: gatewayMigrations,
+  migrations: { ...gatewayMigrations, ...loginMigrations },
   create(kernel) {
     const upstreams = new Upstreams(kernel);
     const all = (): Upstream[] => [...upstreams.byName.values()];
@@ -105,9 +107,11 @@ export const gateway: Feature = {
       const reference = new RegExp(`\\$\\{(env:)?${name}[:}]`);
       inBackground(upstreams.reconcile(({ settings }) => reference.test(JSON.stringify(settings))));
     });
+    kernel.changes.on(LOGIN, (server) => inBackground(upstreams.reconcile(({ name }) => name === server)));
     for (const topic of ["credential", "controls"]) kernel.changes.on(topic, () => inBackground(sweep()));
     return {
-      actions: gatewayActions(statuses),
+      actions: [...gatewayActions(statuses), ...loginActions(kernel)],
+      publicRoutes: (app) => loginRoutes(kernel, app),
       decisions: { [TOOL_REVIEW]: decideTools },
       resources: {
         list: (kind, caller) => all().flatMap((upstream) => upstream.list(kind, caller)),

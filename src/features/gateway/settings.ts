@@ -24,6 +24,18 @@ export const serverSchema = z.strictObject({
   cwd: z.string().optional(),
   url: z.string().min(1).optional(),
   headers: texts,
+  oauth: z
+    .strictObject({
+      clientId: z.string().optional(),
+      clientSecret: z.string().optional(),
+      scopes: z.string().optional().describe("Separated by spaces. By default, those that the server asks for."),
+      callbackPort: z
+        .unknown()
+        .optional()
+        .describe("Accepted so that an entry pastes in. The node's own port is used."),
+    })
+    .optional()
+    .describe("For `ambit login`, where the provider does not register clients itself."),
   disabled: z.boolean().default(false),
   timeout: z
     .number()

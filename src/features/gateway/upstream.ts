@@ -18,6 +18,7 @@ import {
 } from "./actions.ts";
 import { type Definition, type Inventory, takeInventory } from "./connect.ts";
 import type { Connection } from "./connection.ts";
+import { Login } from "./login.ts";
 import { actionName, definitionText, reviewedTools, reviewTools, without } from "./review.ts";
 import { visibleFields } from "./schemas.ts";
 import type { ServerSettings } from "./settings.ts";
@@ -62,6 +63,7 @@ export class Upstream implements ActionHost {
   /** By definition, so that an action stays the same object while its definition does. */
   #actions = new Map<string, Action[]>();
   #inventory: Inventory | undefined;
+  #login: Login | undefined;
   #hasResources = false;
   #withheld: readonly string[] = [];
   #turn: Promise<unknown> = Promise.resolve();
@@ -202,6 +204,7 @@ export class Upstream implements ActionHost {
       processes,
       secrets,
       logger,
+      loginAt: (url) => (this.#login ??= new Login(this.#kernel, this.name, url)),
     };
   }
 

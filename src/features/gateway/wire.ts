@@ -3,6 +3,7 @@ import type { Logger } from "../../platform/logger.ts";
 import type { Processes } from "../../platform/processes.ts";
 import type { Secrets } from "../../platform/secrets.ts";
 import type { Message, RequestId } from "../../protocols/mcp.ts";
+import type { Login } from "./login.ts";
 import type { ServerSettings } from "./settings.ts";
 
 /** One server, and what is needed to reach it. */
@@ -17,6 +18,8 @@ export interface Target {
   readonly processes: Processes;
   readonly secrets: Secrets;
   readonly logger?: Logger;
+  /** The OAuth login for the server's URL, once that is filled in. */
+  loginAt?(url: string): Login;
 }
 
 /** Fills in secrets, and the `${workspaceFolder}` of editors' files. */
