@@ -43,7 +43,8 @@ test("an agent sets, syncs and audits a secret, and its value shows nowhere", as
   expect(statSync(node.project.path(".env")).mode & 0o777).toBe(0o600);
   expect(readFileSync(node.project.path("vault.PAY_KEY"), "utf8")).toBe(value);
   expect((await ops.call("env_audit")).differences).toHaveLength(1);
-  seen.push(await node.operator.call("list_log", { after: -1, payloads: true }), node.messages);
+  for (const { id } of await node.log({ endedOnly: true })) seen.push(await node.operator.call("get_trace", { id }));
+  seen.push(node.messages);
   expect(JSON.stringify(seen)).toContain("Release");
   expect(JSON.stringify(seen)).not.toContain("made-up");
 });

@@ -14,6 +14,8 @@ export interface AgentRun extends Asker, Omit<Prompt, "tools"> {
   readonly maxTurns?: number;
   /** Leaves out some of the offered actions. It cannot add one. */
   only?(action: Action): boolean;
+  /** The names of unlisted actions to show as well, if they are offered. */
+  readonly unlisted?: readonly string[];
   /**
    * Each new message, awaited before the loop goes on. Store them, and pass them as `messages` after a restart:
    * no model call is then repeated, and no tool call either.
@@ -80,7 +82,8 @@ async function toolsOf(kernel: Kernel, run: AgentRun): Promise<Map<string, Actio
   }
   const actions = kernel.gate
     .offeredTo(caller)
-    .filter((action) => !action.unlisted && action.name !== "await_approval" && (run.only?.(action) ?? true));
+    .filter((action) => !action.unlisted || run.unlisted?.includes(action.name))
+.filter((action) => action.name !== "await_approval" && (run.only?.(action) ?? true));
   return new Map(actions.map((action) => [toolName(action.name), action]));
 }
 
