@@ -2,28 +2,7 @@ import { chmodSync, existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { tasks } from "../../dist/index.js";
-import { hasSandbox, makeRepository, soon } from "../support/work.ts";
-
-/** A node with a feature that submits tasks. `run` gives a task once it has ended. */
-async function start(options) {
-  const project = makeRepository(options);
-  let submit;
-  const create = (kernel) => {
-    submit = kernel.use(tasks).addOrigin({ name: "test" });
-    return {};
-  };
-  const node = await project.start({ features: [{ name: "test", create }] });
-  const service = node.kernel.use(tasks);
-  const workspace = await service.enclaves.repository();
-  const add = (spec) =>
-    node.kernel.commit((tx) => submit(tx, { runner: "sh", parent: "operator", workspace, ...spec }));
-  const ended = async (id) => {
-    await soon(async () => (await service.get(id)).status).toMatch(/succeeded|failed|cancelled/);
-    return { ...(await service.get(id)), output: (await service.output(id)).map(({ text }) => text).join("") };
-  };
-  return { ...node, service, add, ended, run: async (spec) => ended(await add(spec)) };
-}
+import { hasSandbox, soon, startTasks as start } from "../support/work.ts";
 
 test("commits a runner's work in its enclave, once the node's own check has passed", async () => {
   const { run, project } = await start();

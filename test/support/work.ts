@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { chmodSync } from "node:fs";
 import { expect } from "vitest";
+import { tasks } from "../../dist/index.js";
 import { findProgram } from "./programs.ts";
 import { makeProject } from "./project.ts";
 
@@ -31,4 +32,24 @@ export function makeRepository({ config = {}, files = {}, ...options } = {}) {
   git("add", "-A");
   git("commit", "-m", "Start");
   return Object.assign(project, { git });
+}
+
+/** A node with a feature that submits tasks. `run` gives a task once it has ended. */
+export async function startTasks(options) {
+  const project = makeRepository(options);
+  let submit;
+  const create = (kernel) => {
+    submit = kernel.use(tasks).addOrigin({ name: "test" });
+    return {};
+  };
+  const node = await project.start({ features: [{ name: "test", create }] });
+  const service = node.kernel.use(tasks);
+  const workspace = await service.enclaves.repository();
+  const add = (spec) =>
+    node.kernel.commit((tx) => submit(tx, { runner: "sh", parent: "operator", workspace, ...spec }));
+  const ended = async (id) => {
+    await soon(async () => (await service.get(id)).status).toMatch(/succeeded|failed|cancelled/);
+    return { ...(await service.get(id)), output: (await service.output(id)).map(({ text }) => text).join("") };
+  };
+  return { ...node, service, add, ended, run: async (spec) => ended(await add(spec)) };
 }

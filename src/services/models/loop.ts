@@ -83,7 +83,7 @@ async function toolsOf(kernel: Kernel, run: AgentRun): Promise<Map<string, Actio
   const actions = kernel.gate
     .offeredTo(caller)
     .filter((action) => !action.unlisted || run.unlisted?.includes(action.name))
-.filter((action) => action.name !== "await_approval" && (run.only?.(action) ?? true));
+    .filter((action) => action.name !== "await_approval" && (run.only?.(action) ?? true));
   return new Map(actions.map((action) => [toolName(action.name), action]));
 }
 

@@ -198,7 +198,8 @@ export class Attempt implements Run {
     const listed = Object.hasOwn(kernel.config.agents, agent);
     const own = { kind: "agent", name: agent, ...(!listed && { roles: [], type }) } as const;
     const principal = parent.kind !== "person" && parent.name === agent ? undefined : own;
-    const terms = { ...spec.terms, principal, folder: this.#site?.worktree.path, note: `task ${taskId}` };
+    const { usesModels } = this.#runner.kind;
+    const terms = { ...spec.terms, usesModels, principal, folder: this.#site?.worktree.path, note: `task ${taskId}` };
     const token = newToken();
     return this.#job.commit(async (tx) => {
       const stored = await loadTask(tx.db, taskId);

@@ -24,6 +24,8 @@ export interface Run {
   write(text: string): void;
   /** Runs a program in `work`, confined as `settings` say. The node is reachable at its usual address. */
   exec(program: Program): Promise<Exit>;
+  /** Ends the run and its programs. It then fails, or waits, as if `run` had thrown `reason`. */
+  stop(reason: unknown): void;
 }
 
 export interface RunnerKind {
@@ -34,6 +36,8 @@ export interface RunnerKind {
   readonly fileless?: boolean;
   /** Its name is a runner too, with default settings, unless the configuration has one of that name. */
   readonly standalone?: boolean;
+  /** Its runs' credentials may call the configured models. */
+  readonly usesModels?: boolean;
   /**
    * Gives the answer. A thrown error fails the attempt under its code, and `Hopeless` fails the task at once.
    * `budget_exceeded`, `paused` and `halted` put the task back in the queue.
