@@ -42,6 +42,12 @@ export function homeFor(projectFolder: string, env: Environment): string {
   return join(stateFolder(env), "ambit", `${basename(project)}-${hash("sha256", project).slice(0, 12)}`);
 }
 
+/** The project's folder in the worktree that `cwd` is in, or else the folder of `configFile`. */
+export function checkoutOf(configFile: string, cwd: string): string {
+  const [own, nearest] = [dirname(configFile), dirname(findConfigFile(cwd) ?? configFile)];
+  return inMainCheckout(realpathSync(nearest)) === inMainCheckout(realpathSync(own)) ? nearest : own;
+}
+
 export interface RunningNode {
   readonly url: string;
   readonly pid: number;

@@ -2,6 +2,7 @@
 import { readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { AmbitClient, type Send } from "../../client/client.ts";
+import { checkoutOf } from "../../platform/home.ts";
 import { Keys } from "../../platform/keys.ts";
 import { conversationKey, HOOK_PATH, isOwnTool, parseHookEvent } from "../../protocols/hooks.ts";
 import { AmbitError, messageOf, type Problem } from "../../protocols/problem.ts";
@@ -38,7 +39,7 @@ async function main(): Promise<string> {
       if (!response || response.status === 401) {
         await response?.text();
         const operator = new AmbitClient({ url, token: keys.operatorToken(), fetch: send });
-        await operator.call("open_run", { agent, key, folder: event.cwd || undefined });
+        await operator.call("open_run", { agent, key, folder: checkoutOf(config, event.cwd || ".") });
         response = await post();
       }
       const reply = await response.text();

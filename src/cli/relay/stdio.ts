@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { checkoutOf } from "../../platform/home.ts";
 import { type ClientName, HOOK_PATH } from "../../protocols/hooks.ts";
 import { ensureNode } from "../detach.ts";
 import { conversationOfCall } from "../hook/calls.ts";
@@ -26,7 +27,10 @@ export async function relayStdio(project: Project, { agent, client, run }: Relay
   const first = run === undefined ? firstRun(home, agent, client) : { key: run, known: true };
   const locate = async (key: string, wake: boolean): Promise<Destination> => {
     const operator = project.client(undefined, wake ? await ensureNode(configFile, home) : project.node());
-    return { url: operator.url, token: (await operator.call("open_run", { agent, key, folder: process.cwd() })).token };
+    return {
+      url: operator.url,
+      token: (await operator.call("open_run", { agent, key, folder: checkoutOf(configFile, process.cwd()) })).token,
+    };
   };
   // A wrong agent is reported now, and not at the client's first call.
   const destination = await locate(first.key, true);

@@ -5,6 +5,9 @@ import type { Migrations } from "../../platform/store/migrate.ts";
 import { bulkInsert, prepared } from "../../platform/store/prepared.ts";
 import type { Db } from "../../platform/store/store.ts";
 
+/** The part of a call that recording what it served needs. */
+export type Recording = Pick<Call, "id" | "caller" | "holds" | "onRecord">;
+
 export interface Version {
   readonly path: string;
   readonly digest: string;
@@ -68,14 +71,14 @@ function joined(ranges: Range[]): Range[] {
 }
 
 /** Adds versions to the lineage of the caller's run, in the transaction that logs the call. */
-export function noteServed(call: Call, how: Served["as"], versions: readonly Version[]): void {
+export function noteServed(call: Recording, how: Served["as"], versions: readonly Version[]): void {
   if (versions.length === 0) return;
   const json = JSON.stringify(versions.map(({ path, digest }) => [path, digest]));
   call.onRecord(({ db, now }) => insertServed(db, [call.caller.run, call.id, how, now, json]));
 }
 
 /** Records that the caller's run is served this text, in the transaction that logs the call. */
-export function noteRead(call: Call, portion: Portion): void {
+export function noteRead(call: Recording, portion: Portion): void {
   const { digest, length, from, to } = portion;
   const key = { run: call.caller.run, path: JSON.stringify(portion.path) };
   noteServed(call, "read", [portion]);

@@ -14,7 +14,7 @@ export function taintOf({ labels = [], readers }: Source): Taint {
 }
 
 /** Says that the call's result holds content of this source. */
-export function release(call: Call, source: Source, own?: Taint): void {
+export function release(call: Pick<Call, "holds">, source: Source, own?: Taint): void {
   call.holds(taintOf(source));
   if (own) call.holds(own);
 }

@@ -15,6 +15,7 @@ import {
   noteRead,
   noteServed,
   type Receipt,
+  type Recording,
   receiptFor,
   type Served,
   servedBefore,
@@ -70,7 +71,7 @@ export class Sources {
   }
 
   /** Says that the result holds something of these documents, such as their titles. */
-  holds(call: Call, paths: readonly string[]): void {
+  holds(call: Recording, paths: readonly string[]): void {
     for (const name of new Set(paths.map((path) => splitPath(path)[0])))
       release(call, this.registry.require(call.caller, name));
   }
@@ -183,7 +184,7 @@ export class Sources {
    * Records that the run got a document by other means, such as its client's own tool, and labels the run. Give
    * `lines` (first and last, from 1) for a part of it. Gives false if there is no such document.
    */
-  async recordServed(call: Call, path: string, lines?: readonly [number, number]): Promise<boolean> {
+  async recordServed(call: Recording, path: string, lines?: readonly [number, number]): Promise<boolean> {
     const [name] = splitPath(path);
     if (!this.folders(call.caller).includes(name)) return false;
     this.holds(call, [path]);
