@@ -1,5 +1,6 @@
 import { env } from "../features/env/index.ts";
 import { gateway } from "../features/gateway/index.ts";
+import { host } from "../features/host/index.ts";
 import { policy } from "../features/policy/index.ts";
 import { runners } from "../features/runners/index.ts";
 import { configuration } from "../kernel/actions/configuration.ts";
@@ -39,6 +40,7 @@ export const FEATURES: readonly Feature[] = [
   // Features
   policy,
   gateway,
+  host,
   env,
   runners,
   // Surfaces

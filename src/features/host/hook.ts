@@ -1,5 +1,4 @@
 /** Answers a client's hook. The token names the run, and the body is the client's own payload. */
-import { homedir } from "node:os";
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Outcome } from "../../kernel/gate/request.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
@@ -8,6 +7,7 @@ import { CLEAN, mergeTaint, type Taint } from "../../kernel/labels.ts";
 import type { Cancellation } from "../../platform/cancellation.ts";
 import { denialReply, type HookEvent, isOwnTool, NO_OBJECTION } from "../../protocols/hooks.ts";
 import type { JsonObject } from "../../protocols/json.ts";
+import type { Documents } from "./documents.ts";
 import { PULSE_MS } from "./health.ts";
 import { normalPath } from "./paths.ts";
 import { CLEARED, type Reports } from "./reports.ts";
@@ -39,14 +39,14 @@ function objection(outcome: Outcome, action: string): string | undefined {
 export class Hook {
   readonly #kernel: Kernel;
   readonly #reports: Reports;
-  readonly #forget: (run: string) => Promise<unknown>;
+  readonly #documents: Documents;
+  readonly #userHome: string;
   readonly #pulses = new Map<string, number>();
   /** The calls whose outcome is not in the log yet. */
   readonly #ending = new Map<string, Promise<unknown>>();
 
-  /** `forget` drops a run's read receipts. */
-  constructor(kernel: Kernel, reports: Reports, forget: (run: string) => Promise<unknown>) {
-    [this.#kernel, this.#reports, this.#forget] = [kernel, reports, forget];
+  constructor(kernel: Kernel, reports: Reports, documents: Documents, userHome: string) {
+    [this.#kernel, this.#reports, this.#documents, this.#userHome] = [kernel, reports, documents, userHome];
   }
 
   async answer(request: HookRequest): Promise<JsonObject> {
@@ -55,14 +55,14 @@ export class Hook {
     if (event.event === "PreToolUse") return this.#before(request);
     if (event.event === "PostToolUse" || event.event === "PostToolUseFailure") {
       const error = event.event === "PostToolUse" ? "" : event.error || "The tool failed.";
-      this.#reports.deliver(caller.run, event.use, { response: event.response, error });
-      // The next call may depend on this one's receipt.
+      // The next call may depend on this one's receipt, so the answer waits until that is stored.
+      await this.#reports.deliver(caller.run, event.use, { response: event.response, error });
       await this.#ending.get(`${caller.run} ${event.use}`);
     }
     if (event.event === "Stop" || event.event === "SessionEnd") this.#reports.endTurn(caller.run);
     // These only narrow what the run may do, so no rule, pause or budget may hold them back.
     if (event.event === "PostCompact" || event.source === "compact" || event.source === "clear")
-      await this.#forget(caller.run);
+      await this.#documents.forget(caller.run);
     if (event.source === "fork") await this.#inheritLabels(caller);
     return NO_OBJECTION;
   }
@@ -70,11 +70,10 @@ export class Hook {
   async #before(request: HookRequest): Promise<JsonObject> {
     const { caller, event } = request;
     if (isOwnTool(event.tool)) return NO_OBJECTION;
-    const userHome = this.#kernel.env.HOME ?? homedir();
-    for (const call of hostCallsOf(event, (path) => normalPath(path, event.cwd, userHome))) {
+    for (const call of hostCallsOf(event, (path) => normalPath(path, event.cwd, this.#userHome))) {
       const reason = await this.#clear(call, request);
       if (reason === undefined) continue;
-      this.#reports.deliver(caller.run, event.use, { response: undefined, error: reason });
+      await this.#reports.deliver(caller.run, event.use, { response: undefined, error: reason });
       return denialReply(`Ambit: ${reason}`);
     }
     return NO_OBJECTION;

@@ -16,7 +16,7 @@ interface Open {
   readonly use: unknown;
   readonly subagent: unknown;
   readonly since: number;
-  settle(report?: Report): void;
+  settle(report?: Report): unknown;
 }
 
 const MAX_OPEN = 1000;
@@ -26,7 +26,7 @@ export class Reports {
   readonly #open = new Set<Open>();
 
   /** Gives nothing if the report never comes, as when the user refuses the call in the client. */
-  expect(call: Call, settle: (report?: Report) => void): void {
+  expect(call: Call, settle: Open["settle"]): void {
     const [oldest] = this.#open;
     if (oldest && this.#open.size >= MAX_OPEN) this.#close(oldest);
     const { use, subagent } = call.link.meta ?? {};
@@ -44,8 +44,8 @@ export class Reports {
     });
   }
 
-  deliver(run: string, use: string, report?: Report): void {
-    for (const open of this.#open) if (open.run === run && open.use === use) this.#close(open, report);
+  async deliver(run: string, use: string, report: Report): Promise<void> {
+    for (const open of this.#open) if (open.run === run && open.use === use) await this.#close(open, report);
   }
 
   /** A subagent can work on after the turn that started it, so its calls stay open. */
@@ -57,7 +57,7 @@ export class Reports {
     for (const open of this.#open) if (Date.now() - open.since > ms) this.#close(open);
   }
 
-  #close(open: Open, report?: Report): void {
-    if (this.#open.delete(open)) open.settle(report);
+  #close(open: Open, report?: Report): unknown {
+    return this.#open.delete(open) && open.settle(report);
   }
 }

@@ -1,5 +1,5 @@
 /** Reads a shell command well enough for a guard rail. What a script or a variable hides, this cannot see. */
-import { readdirSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { matchesGlob } from "../../kernel/identity/rules.ts";
 import type { Environment } from "../../platform/home.ts";
@@ -10,17 +10,22 @@ export interface ShellReading {
   readonly commands: readonly (readonly string[])[];
   /** Every word, taken as a path. */
   readonly paths: readonly string[];
+  /** What a recursive search goes through. */
+  readonly searched: readonly string[];
 }
 
-const TOKEN = /'([^']*)'|"([^"\\]*(?:\\.[^"\\]*)*)"|\\(.)|([;&|()`\n])|([\s<>]+?)|([^'"\\;&|()`\s<>]+|.)/gs;
+const TOKEN = /'([^']*)'|"([^"\\]*(?:\\.[^"\\]*)*)"|\\(.)|(\|\||[;&|()`\n])|([\s<>]+?)|([^'"\\;&|()`\s<>]+|.)/gs;
 const WRAPPER =
   /^(sudo|doas|env|exec|command|time|timeout|nohup|nice|setsid|xargs|npx|bunx|pnpx|npm|pnpm|yarn|dlx|node|bun|if|then|else|do|while|until|[{!]|\d+[smh]?)$/;
 const SHELL = /^((ba|z|da|k|fi)?sh|eval)$/;
 const MAX_NESTING = 4;
 const MAX_PATH_LENGTH = 1024;
 
-function simpleCommands(text: string): string[][] {
-  const commands: string[][] = [[]];
+/** `piped` is set if its input is another command's output. */
+type Words = string[] & { piped?: boolean };
+
+function simpleCommands(text: string): Words[] {
+  const commands: Words[] = [[]];
   let word: string | undefined;
   for (const [, single, double, escaped, separator, space, plain] of `${text}\n`.matchAll(TOKEN)) {
     if (separator === undefined && space === undefined) {
@@ -29,7 +34,7 @@ function simpleCommands(text: string): string[][] {
     }
     if (word) commands.at(-1)?.push(word);
     word = undefined;
-    if (separator) commands.push([]);
+    if (separator) commands.push(Object.assign([], { piped: separator === "|" }));
   }
   return commands.filter((words) => words.length > 0);
 }
@@ -40,7 +45,7 @@ function fromProgram(words: readonly string[]): readonly string[] {
 }
 
 /** With the commands inside `sh -c "…"` and `"$(…)"`. */
-function allCommands(text: string, depth = 0): string[][] {
+function allCommands(text: string, depth = 0): Words[] {
   return simpleCommands(text).flatMap((words) => {
     const runsText = SHELL.test(basename(fromProgram(words)[0] ?? ""));
     const inner = words.filter((word) => (runsText && /\s/.test(word)) || word.includes("$("));
@@ -62,10 +67,17 @@ function matchesOf(path: string): string[] {
   }
 }
 
+function searchesFolders([program = "", ...args]: readonly string[]): boolean {
+  if (/^(rg|ag|ack)$/.test(basename(program))) return !args.includes("--files");
+  if (program === "git") return args[0] === "grep";
+  return /^[ef]?grep$/.test(basename(program)) && args.some((arg) => /^(-[a-z]*r|--recursive)/i.test(arg));
+}
+
 /** `variables` must have `HOME`. */
 export function readShell(text: string, cwd: string, variables: Environment): ShellReading {
   const paths = new Set<string>();
   const seen = new Set<string>();
+  const searched: string[] = [];
   const commands = allCommands(text);
   let folder = cwd;
   const place = (word: string): string => {
@@ -80,11 +92,22 @@ export function readShell(text: string, cwd: string, variables: Environment): Sh
       seen.add(word);
       for (const path of matchesOf(place(word))) paths.add(path);
     }
-    const [program, target = "~"] = fromProgram(words);
+    const command = fromProgram(words);
+    if (searchesFolders(command)) {
+      // The first operand is the pattern.
+      const operands = command
+        .slice(command[0] === "git" ? 2 : 1)
+        .filter((word) => !word.startsWith("-"))
+        .slice(1);
+      const named = operands.flatMap((word) => matchesOf(place(word))).filter((path) => existsSync(path));
+      if (named.length > 0) searched.push(...named);
+      else if (!words.piped) searched.push(folder);
+    }
+    const [program, target = "~"] = command;
     if ((program === "cd" || program === "pushd") && target.length <= MAX_PATH_LENGTH) {
       folder = place(target);
       seen.clear();
     }
   }
-  return { commands: commands.map(fromProgram), paths: [...paths] };
+  return { commands: commands.map(fromProgram), paths: [...paths], searched };
 }
