@@ -2,7 +2,7 @@ import { chmodSync, existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { hasSandbox, soon, startTasks as start } from "../support/work.ts";
+import { hasSandbox, makeRepository, soon, startTasks as start } from "../support/work.ts";
 
 test("commits a runner's work in its enclave, once the node's own check has passed", async () => {
   const { run, project } = await start();

@@ -75,6 +75,12 @@ export const tasks: Feature<Tasks> = {
         output: (id, after) => readOutput(kernel.store.db, id, after),
       },
       start: () => kernel.every(HOUR_MS, "task output", () => kernel.commit(ageOutOutput)),
+      async reconfigure() {
+        // A budget may have been raised.
+        const queued = await listTasks(kernel.store.db, { status: ["queued"] });
+        const waiting = queued.filter((task) => task.waiting?.code === "budget_exceeded");
+        await Promise.all(waiting.map(({ id }) => kernel.commit((tx) => lifecycle.nudge(tx, id))));
+      },
       async health() {
         const confined = Object.values(kernel.config.read(taskSettings).runners).find(({ sandbox }) => sandbox);
         if (!confined) return [];
