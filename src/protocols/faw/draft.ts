@@ -1,0 +1,58 @@
+/** Writes a delegation from what a person or an agent asks for. */
+import { randomUUID } from "node:crypto";
+import { readDocument, type Signed, type Signer, signDocument, wireText } from "./documents.ts";
+import { schemaNaming } from "./parcel.ts";
+import type { Delegation } from "./schemas.ts";
+import { timestampAt } from "./time.ts";
+
+type Body = Delegation["body"];
+
+export interface Order {
+  readonly target: string;
+  readonly capability: string;
+  readonly input: Body["input"];
+  readonly budget: Body["budget"];
+  /** Epoch milliseconds. */
+  readonly deadline: number;
+  readonly taskId?: string;
+  readonly attemptId?: string;
+  /** Other capabilities that the work may use. */
+  readonly actions?: readonly string[];
+  readonly effects?: readonly string[];
+  /** By default, the files that the input names and no others. */
+  readonly scopes?: Pick<Body["authority"], "filesystem_scope" | "network_scope">;
+  /** The text of a `DelegationContext` that will travel with it. */
+  readonly context?: string;
+}
+
+/** Throws the refusal that a receiver would give, such as for a number that FAW does not allow. */
+export function draftDelegation(order: Order, signer: Signer, now: number): Signed<Delegation> {
+  const { capability, input, context } = order;
+  const deadline = timestampAt(order.deadline);
+  const named = input.kind === "refs" && { filesystem_scope: { read_paths: input.refs.map((ref) => ref.location) } };
+  const body: Body = {
+    task_id: order.taskId ?? randomUUID(),
+    attempt_id: order.attemptId ?? randomUUID(),
+    issuer_node_id: signer.nodeId,
+    target_node_id: order.target,
+    capability,
+    input,
+    authority: {
+      actions: [...new Set([capability, ...(order.actions ?? [])])],
+      expiry: deadline,
+      external_effect_scope: { allowed_effects: order.effects?.length ? [...order.effects] : ["none"] },
+      ...named,
+      ...order.scopes,
+    },
+    budget: order.budget,
+    expires_at: deadline,
+    deadline,
+    expected_output: {
+      kind: "artifact",
+      media_type: "application/json",
+      required_artifacts: ["result.json"],
+      schema: context === undefined ? undefined : schemaNaming(context),
+    },
+  };
+  return readDocument(wireText(signDocument("faw-delegation", body, signer, now)), "faw-delegation");
+}
