@@ -1,0 +1,9 @@
+import { z } from "zod";
+
+export const TRANSPORTS = ["http", "filesystem", "nadi-github"] as const;
+export type TransportName = (typeof TRANSPORTS)[number];
+
+export const repoName = z.string().regex(/^[\w.-]+\/[\w.-]+$/, "Write OWNER/REPO");
+export const relayAddress = z
+  .string()
+  .regex(/^(?!.*_to_)[A-Za-z0-9][\w.-]{0,63}$/, "A relay address has up to 64 letters, digits and . _ - and no _to_");
