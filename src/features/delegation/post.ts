@@ -1,0 +1,92 @@
+/** Connects the configured transports to the outbox, and polls those that have a mailbox. */
+import { dirname, join, resolve } from "node:path";
+import type { Tx } from "../../kernel/log/committer.ts";
+import { network } from "../../services/network/index.ts";
+import {
+  drain,
+  type Mailbox,
+  type NewMessage,
+  type Outbox,
+  outbox,
+  type Receiver,
+  type Transport,
+} from "../../services/outbox/index.ts";
+import type { Pin } from "./pins.ts";
+import type { Shared } from "./shared.ts";
+import { FilesystemTransport } from "./transports/filesystem.ts";
+import { httpTransport, MESSAGES_PATH } from "./transports/http.ts";
+
+const FAW = "faw";
+
+export class Post {
+  readonly outbox: Outbox;
+  readonly #shared: Shared;
+  readonly #http: Transport;
+  #polled: (Transport & Mailbox)[] = [];
+  readonly #nextPoll = new WeakMap<Mailbox, number>();
+
+  constructor(shared: Shared) {
+    const { kernel, pins } = shared;
+    this.#shared = shared;
+    this.outbox = kernel.use(outbox);
+    this.#http = httpTransport(kernel.use(network), (nodeId) => {
+      const { address, peer } = pins.find(nodeId) ?? {};
+      if (address) return { url: address, operatorChosen: true };
+      return peer?.url ? { url: peer.url + MESSAGES_PATH, operatorChosen: peer.operatorChosen } : undefined;
+    });
+    // The route is looked up at each try, so a message that waits follows a peer that has moved.
+    this.outbox.register({
+      name: FAW,
+      send: async (message, signal) => this.#transport(pins.find(message.to)?.transport).send(message, signal),
+    });
+  }
+
+  send(tx: Tx, pin: Pin, message: Omit<NewMessage, "transport" | "to">): Promise<boolean> {
+    return this.outbox.send(tx, { ...message, transport: FAW, to: pin.nodeId });
+  }
+
+  /** Where this node may leave a file for a peer that shares its disk. */
+  sharedFolder(pin: Pin): string | undefined {
+    if (pin.transport !== "filesystem" || pin.isAmbit) return undefined;
+    return this.#polled.find((each) => each instanceof FilesystemTransport)?.folder;
+  }
+
+  async configure(nodeId: string): Promise<void> {
+    const { kernel, pins, settings, maxMessageBytes } = this.#shared;
+    const polled: (Transport & Mailbox)[] = [];
+    if (settings.filesystem) {
+      const root = resolve(dirname(kernel.configFile), settings.filesystem.root);
+      polled.push(new FilesystemTransport(root, nodeId, maxMessageBytes));
+    }
+    if (settings.nadi) {
+      const { NadiTransport } = await import("./transports/nadi.ts");
+      polled.push(
+        new NadiTransport({
+          ...settings.nadi,
+          nodeId,
+          folder: join(kernel.home, "nadi"),
+          token: kernel.secrets.hide(kernel.secrets.expand(settings.nadi.token)),
+          fetch: kernel.use(network).fetcher({ operatorChosen: true, maxBytes: 8 * maxMessageBytes }),
+          route: (id) => pins.find(id)?.address,
+        }),
+      );
+    }
+    this.#polled = polled;
+  }
+
+  async poll(name: string, everyMs: number, receive: Receiver): Promise<void> {
+    const { kernel } = this.#shared;
+    const mailbox = this.#polled.find((each) => each.name === name);
+    if (!mailbox || kernel.now() < (this.#nextPoll.get(mailbox) ?? 0)) return;
+    this.#nextPoll.set(mailbox, kernel.now() + everyMs);
+    for (const handled of await drain(mailbox, receive)) {
+      if (handled.outcome === "refused") kernel.logger.warn({ transport: name, ...handled }, "A message was refused");
+    }
+  }
+
+  #transport(name = "http"): Transport {
+    const found = [this.#http, ...this.#polled].find((each) => each.name === name);
+    if (!found) throw new Error(`The ${name} transport is not configured under delegation.`);
+    return found;
+  }
+}
