@@ -1,8 +1,10 @@
+import { delegation } from "../features/delegation/index.ts";
 import { env } from "../features/env/index.ts";
 import { gateway } from "../features/gateway/index.ts";
 import { host } from "../features/host/index.ts";
 import { policy } from "../features/policy/index.ts";
 import { runners } from "../features/runners/index.ts";
+import { witness } from "../features/witness/index.ts";
 import { configuration } from "../kernel/actions/configuration.ts";
 import { kernelActions } from "../kernel/actions/index.ts";
 import { ConfigLoader } from "../kernel/config/load.ts";
@@ -13,6 +15,7 @@ import { verifiableCredentials } from "../services/credentials/index.ts";
 import { jobs } from "../services/jobs/index.ts";
 import { models } from "../services/models/index.ts";
 import { network } from "../services/network/index.ts";
+import { outbox } from "../services/outbox/index.ts";
 import { peers } from "../services/peers/index.ts";
 import { sources } from "../services/sources/index.ts";
 import { tasks } from "../services/tasks/index.ts";
@@ -37,12 +40,15 @@ export const FEATURES: readonly Feature[] = [
   peers,
   verifiableCredentials,
   sources,
+  outbox,
   // Features
   policy,
   gateway,
   host,
   env,
   runners,
+  delegation,
+  witness,
   // Surfaces
   webConsole,
   oauth,

@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { accessCommands } from "./access.ts";
 import { callCommands } from "./call.ts";
 import { consoleCommands } from "./console.ts";
+import { delegationCommands } from "./delegation.ts";
 import { inboxCommands } from "./inbox.ts";
 import { logCommands } from "./log.ts";
 import { loginCommands } from "./login.ts";
@@ -11,6 +12,7 @@ import { peerCommands } from "./peers.ts";
 import { policyCommands } from "./policy.ts";
 import { setupCommands } from "./setup.ts";
 import { switchCommands } from "./switches.ts";
+import { witnessCommands } from "./witness.ts";
 
 /** In the order of `--help`. Every command loads these files, so each imports anything heavy inside its action. */
 export const COMMANDS: readonly ((program: Command) => void)[] = [
@@ -26,4 +28,6 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   switchCommands,
   policyCommands,
   peerCommands,
+  delegationCommands,
+  witnessCommands,
 ];
