@@ -8,6 +8,9 @@ import { AmbitError } from "../protocols/problem.ts";
 import { say } from "./output.ts";
 import { send } from "./send.ts";
 
+/** A named operator may work on a node on another machine. The local operator's token is never sent there. */
+const REMOTE = process.env.AMBIT_OPERATOR_TOKEN ? process.env.AMBIT_URL : undefined;
+
 /** The project that a command is about, and the way to its node. */
 export class Project {
   readonly json: boolean;
@@ -36,7 +39,12 @@ export class Project {
     return homeFor(process.env.AMBIT_HOME ? "." : dirname(this.configFile), process.env);
   }
 
-  node(): RunningNode {
+  get hasNode(): boolean {
+    return REMOTE !== undefined || runningNodes(this.home).length > 0;
+  }
+
+  node(): Pick<RunningNode, "url"> {
+    if (REMOTE) return { url: REMOTE };
     const [node] = runningNodes(this.home);
     if (!node)
       throw new AmbitError("not_running", "No node is running for this project. Start one: ambit serve --detach");
@@ -44,8 +52,12 @@ export class Project {
   }
 
   /** The operator's client, unless a token is given. */
-  client(token?: string, node: RunningNode = this.node()): AmbitClient {
-    return new AmbitClient({ url: node.url, token: token ?? new Keys(this.home).operatorToken(), fetch: send });
+  client(token?: string, node: Pick<RunningNode, "url"> = this.node()): AmbitClient {
+    return new AmbitClient({
+      url: node.url,
+      token: token ?? process.env.AMBIT_OPERATOR_TOKEN ?? new Keys(this.home).operatorToken(),
+      fetch: send,
+    });
   }
 
   /** Prints `value` under `--json`, and otherwise its description for a person. */

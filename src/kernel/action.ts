@@ -29,6 +29,8 @@ export interface Call {
   readonly caller: Caller;
   readonly cancellation: Cancellation;
   readonly link: CallerLink;
+  /** W3C trace context to pass on to whatever this call calls. */
+  readonly traceparent: string | undefined;
   /**
    * Runs a database-only step in the next group commit. A `record` action calls this at most once, as its last
    * act: the step and the log entry share a transaction, and what the step returns is logged as the result.

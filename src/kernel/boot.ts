@@ -20,7 +20,7 @@ import { LogReader } from "./log/reader.ts";
 import { Recovery } from "./log/recovery.ts";
 import { logMigrations } from "./log/tables.ts";
 
-const KERNEL_MIGRATIONS: Migrations = {
+export const KERNEL_MIGRATIONS: Migrations = {
   ...logMigrations,
   ...configMigrations,
   ...credentialMigrations,
@@ -52,6 +52,7 @@ export async function bootCore(world: World, loader: ConfigLoader, migrations: M
   const core: Core & { config: Config } = {
     ...world,
     config: await loadConfig(),
+    tracing: false,
     catalog,
     changes,
     committer,

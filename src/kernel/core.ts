@@ -36,6 +36,8 @@ export interface World {
 export interface Core extends World {
   /** The configuration in force. */
   readonly config: Config;
+  /** Whether calls that came with no trace context start one. */
+  tracing: boolean;
   readonly catalog: Catalog;
   readonly changes: Changes;
   readonly checks: Checks;

@@ -81,7 +81,10 @@ export const housekeeping: Feature = {
         kernel.every(2000, "heartbeat", () => kernel.recovery.heartbeat());
         kernel.every(2000, "checkpoint", checkpoint);
         kernel.every(5000, "tidy", () => tidy(kernel));
-        if (kernel.store.shared) kernel.every(100, "sync", () => committer.sync());
+        // The committer reports a store that is away, once.
+        const sync = (): Promise<void> => committer.sync().catch(() => {});
+        kernel.store.onWake?.(sync);
+        if (kernel.store.shared) kernel.every(500, "sync", sync);
       },
       async stop() {
         await kernel.recovery.leave();

@@ -1,8 +1,10 @@
 /** What a feature's own HTTP routes are written with. A thrown `AmbitError` becomes problem JSON. */
+
 import type { HttpBindings } from "@hono/node-server";
 import type { Context, Hono } from "hono";
 import { Cancellation } from "../platform/cancellation.ts";
 import { parseJson } from "../protocols/json.ts";
+import { validTraceparent } from "../protocols/trace-context.ts";
 import type { Kernel } from "./feature.ts";
 import { type Outcome, type Request, unwrap } from "./gate/request.ts";
 import type { Caller } from "./identity/caller.ts";
@@ -44,7 +46,15 @@ export function cancellationOf(c: RouteContext): Cancellation {
 export function outcomeFor(c: RouteContext, action: string, input: unknown, more?: Partial<Request>): Promise<Outcome> {
   return c
     .get("kernel")
-    .gate.call({ as: c.get("as"), action, input, via: "http", cancellation: cancellationOf(c), ...more });
+    .gate.call({
+      as: c.get("as"),
+      action,
+      input,
+      via: "http",
+      traceparent: validTraceparent(c.req.header("traceparent")),
+      cancellation: cancellationOf(c),
+      ...more,
+    });
 }
 
 /** As `outcomeFor`, but gives the result and throws a refusal. */

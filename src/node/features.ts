@@ -2,8 +2,10 @@ import { delegation } from "../features/delegation/index.ts";
 import { env } from "../features/env/index.ts";
 import { gateway } from "../features/gateway/index.ts";
 import { host } from "../features/host/index.ts";
+import { operators } from "../features/operators/index.ts";
 import { policy } from "../features/policy/index.ts";
 import { runners } from "../features/runners/index.ts";
+import { telemetry } from "../features/telemetry/index.ts";
 import { witness } from "../features/witness/index.ts";
 import { configuration } from "../kernel/actions/configuration.ts";
 import { kernelActions } from "../kernel/actions/index.ts";
@@ -49,6 +51,8 @@ export const FEATURES: readonly Feature[] = [
   runners,
   delegation,
   witness,
+  operators,
+  telemetry,
   // Surfaces
   webConsole,
   oauth,

@@ -8,6 +8,7 @@ import { logCommands } from "./log.ts";
 import { loginCommands } from "./login.ts";
 import { mcpCommands } from "./mcp.ts";
 import { nodeCommands } from "./node.ts";
+import { operationsCommands } from "./operations.ts";
 import { peerCommands } from "./peers.ts";
 import { policyCommands } from "./policy.ts";
 import { setupCommands } from "./setup.ts";
@@ -30,4 +31,5 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   peerCommands,
   delegationCommands,
   witnessCommands,
+  operationsCommands,
 ];

@@ -7,7 +7,7 @@ import type { Checkpoints } from "../../kernel/log/checkpoints.ts";
 import { type Entry, type EntryOutcome, OUTCOMES } from "../../kernel/log/entry.ts";
 import type { LogFilter, LogReader } from "../../kernel/log/reader.ts";
 import { readText } from "../../platform/files.ts";
-import { runningNodes } from "../../platform/home.ts";
+
 import { table, wholeNumber } from "../output.ts";
 import { inProject, type Project } from "../project.ts";
 
@@ -58,15 +58,13 @@ async function printLog(project: Project, list: Lister, { follow, limit, ...filt
 }
 
 function list(project: Project, options: ListOptions): Promise<void> {
-  if (runningNodes(project.home).length === 0)
-    return withLog(project, (log) => printLog(project, (filter) => log.list(filter), options));
+  if (!project.hasNode) return withLog(project, (log) => printLog(project, (filter) => log.list(filter), options));
   const client = project.client();
   return printLog(project, (filter) => client.call("list_log", filter), options);
 }
 
 async function checkpoint(project: Project): Promise<void> {
-  const running = runningNodes(project.home).length > 0;
-  const signed = await (running
+  const signed = await (project.hasNode
     ? project.client().call("log_checkpoint")
     : withLog(project, (_, checkpoints) => checkpoints.sign()));
   project.print(signed, ({ note }) => note.trimEnd());

@@ -50,10 +50,12 @@ function labelledLink(call: Call, labels: readonly string[]): CallerLink {
 
 function forwarder(host: ActionHost, method: string, { labels = [], effect }: Override) {
   return (params: JsonObject, call: Call, headers?: Record<string, string>): Promise<JsonObject> => {
+    const { traceparent } = call;
+    const traced = traceparent ? { ...params, _meta: { traceparent } } : params;
     const asker = { run: call.caller.run, link: labels.length > 0 ? labelledLink(call, labels) : call.link };
     return host
       .supervisorFor(call)
-      .request(method, params, { asker, cancellation: call.cancellation, headers }, effect === "act");
+      .request(method, traced, { asker, cancellation: call.cancellation, headers }, effect === "act");
   };
 }
 

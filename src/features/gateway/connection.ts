@@ -114,6 +114,7 @@ export class Connection {
     const { elicitation, sampling } = (link?.request && link.capabilities) || {};
     const capabilities = { elicitation, sampling, roots: this.#target.root && {} };
     const envelope = {
+      ...(params._meta as JsonObject),
       [META.version]: MODERN_REVISION,
       [META.clientInfo]: CLIENT_INFO,
       [META.capabilities]: capabilities,

@@ -1,9 +1,11 @@
 /** Steps 5 and 6 of the gate. The permit, the budget and the `started` entry share one transaction. */
+
 import { AmbitError } from "../../protocols/problem.ts";
 import type { RunnableAction } from "../action.ts";
 import { type Cost, reserve } from "../budget.ts";
 import type { Core } from "../core.ts";
 import { approvalKey, type Claim, type HeldCall } from "../inbox/permits.ts";
+import type { Step } from "../log/committer.ts";
 import type { Draft } from "../log/entry.ts";
 import type { Passage } from "./passage.ts";
 
@@ -52,7 +54,15 @@ export async function admit(core: Core, passage: Passage, action: RunnableAction
       return RUN;
     }
   } catch (error) {
-    passage.started?.();
+    const { started, approval, id: traceId } = passage;
+    if (started && error instanceof AmbitError && error.code === "log_unavailable") {
+      // If the commit landed after all, the log must still say that the call never ran.
+      const close: Step<void> = async (tx) => {
+        if (approval) await core.permits.finish(tx, approval, { traceId, problem: error.toProblem() });
+        tx.append(passage.entry("failed", { code: error.code }));
+      };
+      core.recovery.recordLater(traceId, close, started);
+    } else started?.();
     passage.started = undefined;
     throw error;
   }

@@ -1,6 +1,7 @@
 import type { Cancellation } from "../../platform/cancellation.ts";
 import type { JsonObject } from "../../protocols/json.ts";
 import { AmbitError } from "../../protocols/problem.ts";
+import { traceparentOf } from "../../protocols/trace-context.ts";
 import type { Call, CallerLink, RunnableAction } from "../action.ts";
 import { type Cost, settle } from "../budget.ts";
 import type { Core } from "../core.ts";
@@ -63,6 +64,11 @@ export class Execution implements Call {
     return this.#passage.request.link ?? NO_LINK;
   }
 
+  get traceparent(): string | undefined {
+    const incoming = this.#passage.request.traceparent;
+    return incoming || this.#core.tracing ? traceparentOf(this.id, incoming) : undefined;
+  }
+
   onRecord(step: Step<unknown>): void {
     this.#steps = [...(this.#steps ?? []), step];
   }
@@ -91,6 +97,7 @@ export class Execution implements Call {
       link,
       holdSeconds,
       parent: this.id,
+      traceparent: this.traceparent,
       cancellation: this.cancellation,
     });
     // Whatever the inner call did must not be done again by a second attempt at this one.
@@ -185,7 +192,13 @@ export class Execution implements Call {
   async #record(describe: () => Draft, answer: string | AmbitError): Promise<void> {
     const { caller, started, hold, approval } = this.#passage;
     const { committer, recovery } = this.#core;
-    if (this.#recorded || (caller.kind === "person" && this.#action.effect === "read")) return;
+    if (this.#recorded) return;
+    if (caller.kind === "person" && this.#action.effect === "read") {
+      // Not logged, but a revocation on another replica must still bind.
+      await committer.sync();
+      if (this.#core.store.shared) await this.#core.identity.authenticate({ credential: caller.run });
+      return;
+    }
     const entry = describe();
     try {
       if (this.#steps || hold || approval || this.#labelsRun())

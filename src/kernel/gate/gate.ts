@@ -39,6 +39,10 @@ export class Gate {
     this.#refusals = new Refusals(core);
   }
 
+  get closed(): boolean {
+    return this.#closed;
+  }
+
   /** Never rejects: a refusal is an outcome. */
   readonly call = async (request: Request): Promise<Outcome> => {
     const journey: Journey = { id: newId(), request, redirects: 0 };

@@ -79,6 +79,7 @@ export class Passage {
       ms: extra.ms,
       parent: request.parent,
       process: extra.process,
+      traceparent: request.traceparent,
       via: request.via,
       payload: (input ?? result) ? { salt: newSalt(), taint: tainted ? taint : undefined, input, result } : undefined,
     };

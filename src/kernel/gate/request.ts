@@ -13,6 +13,8 @@ export interface Request {
   readonly via: string;
   /** The trace id of the call that caused this one. */
   readonly parent?: string;
+  /** W3C trace context from the caller, already checked by `validTraceparent`. */
+  readonly traceparent?: string;
   /** Fields for the log entry, as with `call.annotate`. */
   readonly detail?: JsonObject;
   /** Cancel it when the caller goes: a held call then never runs. */

@@ -60,13 +60,15 @@ export class Committer {
   readonly #listeners = new Set<(entries: readonly Entry[]) => void>();
   #queue: Job[] = [];
   #draining = false;
+  /** Since when the store has taken every commit. Absent while it is failing. */
+  workingSince: number | undefined;
   #head: Head;
   /** The latest change that this process's caches reflect. */
   #epoch: number;
 
   private constructor(store: Store, changes: Changes, logger: Logger, now: () => number, head: Head) {
     [this.#store, this.#changes, this.#logger, this.#now] = [store, changes, logger, now];
-    [this.#head, this.#epoch] = [head, head.epoch];
+    [this.#head, this.#epoch, this.workingSince] = [head, head.epoch, now()];
   }
 
   static async open(store: Store, changes: Changes, logger: Logger, now: () => number): Promise<Committer> {
@@ -96,8 +98,10 @@ export class Committer {
 
   /** Catches up with other replicas, if they have announced anything. */
   async sync(): Promise<void> {
-    const [head] = await readHead(this.#store.db, {});
-    if (head && head.epoch !== this.#epoch) await this.commit(() => {});
+    if (!this.#store.shared) return;
+    const [head] = await readHead(this.#store.db, {}).catch(() => []);
+    // If the store cannot be read, the commit fails too, and says so in the usual way.
+    if (head?.epoch !== this.#epoch) await this.commit(() => {});
   }
 
   #submit(work: Job["work"], guard: Guard | undefined): Promise<unknown> {
@@ -126,16 +130,19 @@ export class Committer {
         if (head.epoch !== this.#epoch) await this.#catchUp(db, head.epoch);
         const now = this.#now();
         await this.#runJobs(db, now, jobs, pending);
+        if (pending.changes.length > 0) await this.#store.wakeOthers?.(db);
         return writeBatch(db, head, now, pending.drafts, pending.changes);
       });
     } catch (cause) {
-      this.#logger.error({ err: cause }, "The log cannot be written");
+      if (this.workingSince !== undefined) this.#logger.error({ err: cause }, "The log cannot be written");
+      this.workingSince = undefined;
       const message =
         "The node cannot write its log, so it refuses actions. The operator should check its disk or database.";
       for (const job of jobs) job.reject(new AmbitError("log_unavailable", message, { cause }));
       return;
     }
     this.#head = written.head;
+    this.workingSince ??= this.#now();
     if (pending.changes.length > 0) await this.#deliver(pending.changes);
     if (pending.deferred.size > 0) this.#queue = [...pending.deferred, ...this.#queue];
     for (const job of jobs) {

@@ -34,6 +34,7 @@ export interface Entry {
   readonly parent?: string;
   /** On a `started` entry: the node process that must finish it. */
   readonly process?: string;
+  readonly traceparent?: string;
   /** The surface that the call came through. */
   readonly via?: string;
   /** Digests of the kept payloads: see `payloadDigest`. */
@@ -88,6 +89,7 @@ export function sealEntry(draft: Draft, index: number, at: string): Entry {
     process: draft.process,
     result: payload && payloadDigest(payload.salt, payload.result),
     rule: draft.rule,
+    traceparent: draft.traceparent,
     via: draft.via,
   };
 }

@@ -43,12 +43,12 @@ export class Recovery {
   async heartbeat(): Promise<void> {
     for (const [call, { step, close }] of this.#unrecorded) {
       // A commit that was reported as failed may have landed, if the connection was lost at the last moment.
-      await this.#committer.commit(async (tx) => (await hasOutcome(tx, call)) || step(tx));
+      await this.#committer.commit(async (tx) => (await isOpen(tx, call)) && step(tx));
       this.#unrecorded.delete(call);
       close();
     }
     const openFrom = this.#open.values().reduce((a, b) => Math.min(a, b), this.#committer.head.size);
-    if (openFrom === this.#reported && !this.#store.shared) return;
+    if (openFrom === this.#reported && !this.#store.shared && this.#committer.workingSince !== undefined) return;
     await this.#committer.commit(async (tx) => {
       const self = { host: hostname(), pid: process.pid, seen_at: tx.now, open_from: openFrom };
       await tx.db
@@ -68,13 +68,15 @@ export class Recovery {
   }
 
   #isDead({ host, pid, seen_at }: Tables["processes"], now: number): boolean {
-    return !this.#store.shared || seen_at < now - SILENCE_MS || (host === hostname() && !isAlive(pid));
+    // Silence while the store was away is nobody's fault. A copied store marks its processes as never seen.
+    const heardUntil = seen_at && Math.max(seen_at, this.#committer.workingSince ?? now);
+    return !this.#store.shared || heardUntil < now - SILENCE_MS || (host === hostname() && !isAlive(pid));
   }
 }
 
-async function hasOutcome({ db }: Tx, call: string): Promise<boolean> {
-  const ended = db.selectFrom("log").select("idx").where("call", "=", call);
-  return (await ended.where("outcome", "not in", ["started", "pending"]).execute()).length > 0;
+async function isOpen({ db }: Tx, call: string): Promise<boolean> {
+  const entries = await db.selectFrom("log").select(["idx", "outcome"]).where("call", "=", call).execute();
+  return entries.sort((a, b) => a.idx - b.idx).at(-1)?.outcome === "started";
 }
 
 async function bury(tx: Tx, dead: { id: string; open_from: number }): Promise<void> {

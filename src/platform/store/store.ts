@@ -19,5 +19,8 @@ export interface Store {
   readonly db: Db;
   /** Resolves once the transaction is durable. */
   transaction<T>(work: (db: Db) => Promise<T>): Promise<T>;
+  /** On a shared store: once this transaction commits, other nodes' `onWake` listeners run. A wake-up can be lost. */
+  wakeOthers?(db: Db): Promise<void>;
+  onWake?(listener: () => void): void;
   close(): Promise<void>;
 }

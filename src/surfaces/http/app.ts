@@ -20,6 +20,8 @@ export function createApp(kernel: Kernel): Routes {
         c.set("as", as);
         c.set("caller", await authenticate(kernel, as, c.req.path));
       };
+      // Lists and streams pass no commit, which is where a replica otherwise learns of a revocation.
+      if (c.req.method === "GET" && kernel.store.shared) await kernel.committer.sync();
       const bearer = bearerOf(c.req.header("authorization"));
       const signer = bearer ? undefined : signers.find(({ header }) => c.req.header(header));
       if (!signer) await admit(bearer ?? withoutToken);

@@ -12,7 +12,7 @@ const DEFAULT_PORT = 8797;
 
 const pathOf = ({ url = "" }: IncomingMessage): string => url.split("?", 1)[0] ?? "";
 
-/** The one port. Requests that come before `ready` wait for it; only `/health` answers at once. */
+/** The one port. Requests that come before `ready` wait for it; only `/health` and `/live` answer at once. */
 export function createHttpServer(kernel: Kernel, app: Routes, ready: Promise<void>): Server {
   const endpoints = new Map(kernel.parts.flatMap((part) => Object.entries(part.endpoints ?? {})));
   const upgrades = new Map(kernel.parts.flatMap((part) => Object.entries(part.upgrades ?? {})));
@@ -47,12 +47,13 @@ export function createHttpServer(kernel: Kernel, app: Routes, ready: Promise<voi
   const handle = (request: IncomingMessage, response: ServerResponse): void => {
     const path = pathOf(request);
     const endpoint = endpoints.get(path);
-    if (path === "/health") {
-      const body = JSON.stringify({
-        status: isReady ? "healthy" : "starting",
-        timestamp: new Date(kernel.now()).toISOString(),
-      });
-      response.writeHead(isReady ? 200 : 503, { "content-type": "application/json" }).end(body);
+    if (path === "/health" || path === "/live") {
+      const working = kernel.committer.workingSince === undefined ? "store unavailable" : "healthy";
+      const status = !isReady ? "starting" : kernel.gate.closed ? "stopping" : working;
+      const body = JSON.stringify({ status, timestamp: new Date(kernel.now()).toISOString() });
+      response
+        .writeHead(status === "healthy" || path === "/live" ? 200 : 503, { "content-type": "application/json" })
+        .end(body);
     } else if (!isReady) void ready.then(() => handle(request, response));
     else void (endpoint ? viaEndpoint(endpoint, path, request, response) : viaApp(request, response));
   };

@@ -6,6 +6,7 @@ import type { ResourceList, ResourceRequest } from "../../kernel/resources.ts";
 import type { Cancellation } from "../../platform/cancellation.ts";
 import { VERSION } from "../../platform/package.ts";
 import type { JsonObject } from "../../protocols/json.ts";
+import { validTraceparent } from "../../protocols/trace-context.ts";
 import { Rounds } from "./rounds.ts";
 import { Tools } from "./tools.ts";
 
@@ -99,6 +100,14 @@ export class Dispatch {
     link: CallerLink,
     cancellation: Cancellation,
   ): Promise<Outcome> {
-    return this.kernel.gate.call({ as: { credential: run }, action, input, via: "mcp", link, cancellation });
+    return this.kernel.gate.call({
+      as: { credential: run },
+      action,
+      input,
+      via: "mcp",
+      traceparent: validTraceparent(link.meta?.traceparent),
+      link,
+      cancellation,
+    });
   }
 }

@@ -46,7 +46,8 @@ export function createServer(dispatch: Dispatch, run: string, subscriptions: Set
     instructions: INSTRUCTIONS,
     jsonSchemaValidator,
   });
-  const authenticate = (): Caller | Promise<Caller> => dispatch.kernel.identity.authenticate({ credential: run });
+  const { committer, identity } = dispatch.kernel;
+  const authenticate = (): Promise<Caller> => committer.sync().then(() => identity.authenticate({ credential: run }));
 
   const perform = async (
     { mcpReq }: ServerContext,
