@@ -21,6 +21,7 @@ const tools = {
   echo: (input) => input,
   peek: (input) => input,
   count: () => ++count,
+  meta: (_, meta) => meta,
   whereami: () => ({ pid: process.pid, cwd: process.cwd(), env: process.env }),
   roots: async () => (await ask("roots/list")).result,
   crash: () => process.exit(3),
@@ -31,7 +32,7 @@ const tools = {
     return "released";
   },
   big: ({ bytes }) => "x".repeat(bytes),
-  steps({ label }, progressToken) {
+  steps({ label }, { progressToken }) {
     for (const progress of [1, 2])
       send({ method: "notifications/progress", params: { progressToken, progress, total: 2, message: label } });
     return sleep(50, label);
@@ -66,7 +67,7 @@ const methods = {
   }),
   async "tools/call"({ name, arguments: input, _meta }) {
     note(name);
-    const value = await (tools[name] ?? (() => name))(input, _meta?.progressToken);
+    const value = await (tools[name] ?? (() => name))(input, _meta ?? {});
     return { content: [{ type: "text", text: typeof value === "string" ? value : JSON.stringify(value) }] };
   },
 };
