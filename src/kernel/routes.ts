@@ -44,17 +44,15 @@ export function cancellationOf(c: RouteContext): Cancellation {
 
 /** Passes the gate as the request's caller. */
 export function outcomeFor(c: RouteContext, action: string, input: unknown, more?: Partial<Request>): Promise<Outcome> {
-  return c
-    .get("kernel")
-    .gate.call({
-      as: c.get("as"),
-      action,
-      input,
-      via: "http",
-      traceparent: validTraceparent(c.req.header("traceparent")),
-      cancellation: cancellationOf(c),
-      ...more,
-    });
+  return c.get("kernel").gate.call({
+    as: c.get("as"),
+    action,
+    input,
+    via: "http",
+    traceparent: validTraceparent(c.req.header("traceparent")),
+    cancellation: cancellationOf(c),
+    ...more,
+  });
 }
 
 /** As `outcomeFor`, but gives the result and throws a refusal. */

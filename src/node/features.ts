@@ -5,6 +5,7 @@ import { host } from "../features/host/index.ts";
 import { operators } from "../features/operators/index.ts";
 import { policy } from "../features/policy/index.ts";
 import { runners } from "../features/runners/index.ts";
+import { sessions } from "../features/sessions/index.ts";
 import { telemetry } from "../features/telemetry/index.ts";
 import { witness } from "../features/witness/index.ts";
 import { configuration } from "../kernel/actions/configuration.ts";
@@ -49,6 +50,7 @@ export const FEATURES: readonly Feature[] = [
   host,
   env,
   runners,
+  sessions,
   delegation,
   witness,
   operators,

@@ -11,6 +11,7 @@ import { nodeCommands } from "./node.ts";
 import { operationsCommands } from "./operations.ts";
 import { peerCommands } from "./peers.ts";
 import { policyCommands } from "./policy.ts";
+import { sessionCommands } from "./sessions.ts";
 import { setupCommands } from "./setup.ts";
 import { switchCommands } from "./switches.ts";
 import { witnessCommands } from "./witness.ts";
@@ -27,6 +28,7 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   loginCommands,
   logCommands,
   switchCommands,
+  sessionCommands,
   policyCommands,
   peerCommands,
   delegationCommands,

@@ -42,6 +42,15 @@ export interface NewMessage<Data> {
   readonly taint?: Taint;
 }
 
+export interface ThreadFilter {
+  readonly kind?: string;
+  readonly key?: string;
+  readonly ids?: readonly string[];
+  /** The `updatedAt` of the last thread on the previous page. */
+  readonly before?: string;
+  readonly limit?: number;
+}
+
 export interface Page {
   /** The messages after this `seq`. Without it, the latest ones. Either way oldest first. */
   readonly after?: number;
@@ -152,14 +161,15 @@ export class Threads {
     return thread;
   }
 
-  /** The most recently changed first. `before` is the `updatedAt` of the last one on the previous page. */
+  /** The most recently changed first. */
   async list<Data>(
     reader: Reader,
-    { kind, key, before, limit = PAGE }: { kind?: string; key?: string; before?: string; limit?: number },
+    { kind, key, ids, before, limit = PAGE }: ThreadFilter,
     db: Db = this.#db,
   ): Promise<Thread<Data>[]> {
     let query = visibleTo(db, reader.caller).orderBy("updated_at", "desc").limit(limit);
     if (kind !== undefined) query = query.where("kind", "=", kind);
+    if (ids) query = query.where("id", "in", ["", ...ids]);
     if (key !== undefined) query = query.where("key", "=", JSON.stringify(key));
     if (before !== undefined) query = query.where("updated_at", "<", Date.parse(before));
     const threads = (await query.execute()).map(threadOf<Data>).filter(({ taint }) => reader.caller.maySee(taint));
