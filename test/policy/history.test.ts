@@ -22,18 +22,18 @@ async function withHistory(env) {
 onBothStores("replay", (storeEnv) => {
   test("lists the calls whose decision would change, by agent and rule", async () => {
     const node = await withHistory(await storeEnv());
-    expect(await node.operator.call("replay_history")).toEqual({ calls: 6, changed: 0, unchecked: 0, groups: [] });
+    expect(await node.operator.call("replay_history")).toEqual({ calls: 7, changed: 0, unchecked: 0, groups: [] });
     node.project.write("p.cedar", example("amounts").replace(/@id\("costly-day.*/s, ""));
     node.project.configure({ ...BASE, policies: ["p.cedar"] });
     const { groups } = (await node.project.cli(["replay", "--json"])).json();
     expect(groups.map(({ agent, rule, from, to, count }) => [agent, rule, from, to, count].join(" ")).sort()).toEqual([
       "coder policy:large-refund allow ask 1",
       "coder policy:refund-cap allow deny 1",
-      "coder role:staff:allow:@tools ask allow 1",
+      "coder role:staff:allow:@tools ask allow 2",
       "coder role:staff:allow:@tools deny allow 1",
     ]);
     expect((await node.project.cli(["apply", "--yes"])).stdout).toContain(
-      "4 of 6 recorded calls would be decided differently",
+      "5 of 7 recorded calls would be decided differently",
     );
   });
 });
