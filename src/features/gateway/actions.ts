@@ -88,7 +88,7 @@ export function toolAction(host: ActionHost, tool: Definition): Action {
     name,
     group: groupOf(host.name),
     description: typeof tool.description === "string" ? tool.description : "",
-    actionType: effect === "read" ? "Observe" : "Act",
+    actionType: override.actionType ?? (effect === "read" ? "Observe" : "Act"),
     effect,
     egress,
     destructive,

@@ -7,6 +7,11 @@ const texts = z.record(z.string(), text).default({});
 
 const override = z.strictObject({
   effect: z.enum(["read", "act"]).optional(),
+  actionType: z
+    .string()
+    .regex(/^[A-Za-z]\w*$/)
+    .optional()
+    .describe("What agent types see it as, such as Deploy. By default Observe or Act."),
   egress: z.boolean().optional(),
   destructive: z.boolean().optional(),
   labels: z.array(z.enum(["confidential", "untrusted"])).optional(),
