@@ -1,3 +1,4 @@
+import { broker } from "../features/broker/index.ts";
 import { delegation } from "../features/delegation/index.ts";
 import { env } from "../features/env/index.ts";
 import { gateway } from "../features/gateway/index.ts";
@@ -46,6 +47,7 @@ export const FEATURES: readonly Feature[] = [
   outbox,
   // Features
   policy,
+  broker,
   gateway,
   host,
   env,
