@@ -51,6 +51,8 @@ export interface NewJob<Payload> {
   readonly replace?: boolean;
   /** Epoch milliseconds. Now by default. */
   readonly runAt?: number;
+  /** Lets `wakeWaiting` bring it forward. */
+  readonly waitsFor?: string;
   /** The job waits while this agent is paused or halted. */
   readonly agent?: string;
 }

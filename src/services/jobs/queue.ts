@@ -14,12 +14,13 @@ export function queueOf<Payload>(kind: string): Queue<Payload> {
     if (keys.length > 0) tx.announce(JOBS_TOPIC, kind);
   };
   return {
-    async enqueue(tx, { payload, key = newId(), replace = false, runAt = tx.now, agent }) {
+    async enqueue(tx, { payload, key = newId(), replace = false, runAt = tx.now, agent, waitsFor }) {
       const row = {
         kind,
         key,
         payload: JSON.stringify(payload ?? null),
         agent: agent ?? null,
+        waits_for: waitsFor ?? null,
         run_at: Math.min(Math.ceil(runAt), NEVER - 1),
       };
       if ((await insertJob(tx.db, row)).length === 0) {

@@ -63,12 +63,24 @@ const isJob =
   (eb) =>
     eb.and([eb("kind", "=", kind), eb("key", "=", key)]);
 
-type Fresh = Id & Pick<JobRow, "payload" | "agent" | "run_at">;
+type Fresh = Id & Pick<JobRow, "payload" | "agent" | "run_at" | "waits_for">;
 
-export const insertJob = prepared((db, { kind, key, payload, agent, run_at }: Fresh) =>
+export const insertJob = prepared((db, { kind, key, payload, agent, run_at, waits_for }: Fresh) =>
   db
     .insertInto("jobs")
-    .values({ kind, key, payload, agent, run_at, owner: NOBODY, lease: "", woken: 0, failures: 0, crashes: 0 })
+    .values({
+      kind,
+      key,
+      payload,
+      agent,
+      run_at,
+      waits_for,
+      owner: NOBODY,
+      lease: "",
+      woken: 0,
+      failures: 0,
+      crashes: 0,
+    })
     .onConflict((conflict) => conflict.doNothing())
     .returning("key"),
 );
@@ -76,7 +88,7 @@ export const insertJob = prepared((db, { kind, key, payload, agent, run_at }: Fr
 export const replaceJob = prepared((db, args: Fresh) =>
   db
     .updateTable("jobs")
-    .set({ payload: args.payload, agent: args.agent, run_at: args.run_at, waits_for: null, failures: 0 })
+    .set({ payload: args.payload, agent: args.agent, run_at: args.run_at, waits_for: args.waits_for, failures: 0 })
     .where(isJob(args)),
 );
 

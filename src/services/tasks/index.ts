@@ -34,8 +34,6 @@ export interface Tasks {
   addOrigin(origin: Origin): Submit;
   /** Ends a task's processes and revokes its credential. Gives false if it had already ended. */
   cancel(tx: Tx, id: string, reason: string): Promise<boolean>;
-  /** Has a waiting task looked at again now. */
-  nudge(tx: Tx, id: string): Promise<void>;
   get(id: string, db?: Db): Promise<Task | undefined>;
   list(filter: TaskFilter, db?: Db): Promise<Task[]>;
   /** A page of its output, from after the chunk with this number. */
@@ -69,18 +67,11 @@ export const tasks: Feature<Tasks> = {
           return (tx, spec) => lifecycle.submit(tx, origin.name, spec);
         },
         cancel: (tx, id, reason) => lifecycle.cancel(tx, id, reason),
-        nudge: (tx, id) => lifecycle.nudge(tx, id),
         get: (id, db = kernel.store.db) => findTask(db, id),
         list: (filter, db = kernel.store.db) => listTasks(db, filter),
         output: (id, after) => readOutput(kernel.store.db, id, after),
       },
       start: () => kernel.every(HOUR_MS, "task output", () => kernel.commit(ageOutOutput)),
-      async reconfigure() {
-        // A budget may have been raised.
-        const queued = await listTasks(kernel.store.db, { status: ["queued"] });
-        const waiting = queued.filter((task) => task.waiting?.code === "budget_exceeded");
-        await Promise.all(waiting.map(({ id }) => kernel.commit((tx) => lifecycle.nudge(tx, id))));
-      },
       async health() {
         const confined = Object.values(kernel.config.read(taskSettings).runners).find(({ sandbox }) => sandbox);
         if (!confined) return [];

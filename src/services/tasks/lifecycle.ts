@@ -110,7 +110,7 @@ export class Lifecycle {
     const deferral = deferralFor(error);
     if (deferral) {
       const ms = failure.code === "budget_exceeded" ? deferral.ms : 0;
-      return this.#requeue(tx, Object.assign(task, { waiting: failure }), ms);
+      return this.#requeue(tx, Object.assign(task, { waiting: failure }), ms, deferral.waitsFor);
     }
     if (error instanceof Interrupted) {
       task.interruptions = (task.interruptions ?? 0) + 1;
@@ -139,11 +139,6 @@ export class Lifecycle {
     return true;
   }
 
-  /** Has a waiting task looked at again now, as after its budget was raised. */
-  nudge(tx: Tx, id: string): Promise<void> {
-    return this.#queue.wake(tx, id);
-  }
-
   /** The parent may have been issued in this very step, so it is read through the transaction. */
   async #inheritedAgent(tx: Tx, { parent, runner }: TaskSpec): Promise<string> {
     const principal = (await loadChain(tx.db, parent)).find((link) => link.principal)?.principal;
@@ -154,9 +149,9 @@ export class Lifecycle {
     if (task.waiting?.message !== waiting.message) await saveTask(tx, { ...task, waiting });
   }
 
-  async #requeue(tx: Tx, task: Task, ms = 0): Promise<void> {
+  async #requeue(tx: Tx, task: Task, ms = 0, waitsFor?: string): Promise<void> {
     await saveTask(tx, { ...task, status: "queued" });
-    await this.#queue.enqueue(tx, { key: task.id, payload: null, runAt: tx.now + ms });
+    await this.#queue.enqueue(tx, { key: task.id, payload: null, runAt: tx.now + ms, waitsFor });
   }
 
   async #end(tx: Tx, task: Task, status: Task["status"], error?: Failure): Promise<void> {
