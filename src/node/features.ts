@@ -9,6 +9,7 @@ import { runners } from "../features/runners/index.ts";
 import { sessions } from "../features/sessions/index.ts";
 import { telemetry } from "../features/telemetry/index.ts";
 import { witness } from "../features/witness/index.ts";
+import { work } from "../features/work/index.ts";
 import { configuration } from "../kernel/actions/configuration.ts";
 import { kernelActions } from "../kernel/actions/index.ts";
 import { ConfigLoader } from "../kernel/config/load.ts";
@@ -57,6 +58,7 @@ export const FEATURES: readonly Feature[] = [
   witness,
   operators,
   telemetry,
+  work,
   // Surfaces
   webConsole,
   oauth,

@@ -14,7 +14,7 @@ function pair(text: string, earlier: Pairs = []): Pairs {
 }
 
 /** Every line of an agent's text is indented, so it cannot pose as another item. */
-function describeItem({ id, kind, agent, action, input, reasons, expiresAt }: InboxItem): string {
+export function describeItem({ id, kind, agent, action, input, reasons, expiresAt }: InboxItem): string {
   const { diff, ...rest } = kind !== "call" && isObject(input) ? input : { diff: undefined };
   const shown =
     typeof diff === "string" ? `${JSON.stringify(rest)}\n${diff.trimEnd()}` : JSON.stringify(input, null, 2);

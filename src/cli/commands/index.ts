@@ -15,6 +15,7 @@ import { sessionCommands } from "./sessions.ts";
 import { setupCommands } from "./setup.ts";
 import { switchCommands } from "./switches.ts";
 import { witnessCommands } from "./witness.ts";
+import { workCommands } from "./work.ts";
 
 /** In the order of `--help`. Every command loads these files, so each imports anything heavy inside its action. */
 export const COMMANDS: readonly ((program: Command) => void)[] = [
@@ -28,6 +29,7 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   loginCommands,
   logCommands,
   switchCommands,
+  workCommands,
   sessionCommands,
   policyCommands,
   peerCommands,

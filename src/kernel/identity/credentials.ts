@@ -200,6 +200,17 @@ export async function renewCredential(tx: Tx, id: string, expiresAt: number, tok
   tx.announce("renewal", id);
 }
 
+/** Changes the given limits of a credential's budget. Announced as `controls`, so its calls in flight go on. */
+export async function setCredentialBudget(tx: Tx, id: string, limits: Budget): Promise<void> {
+  const terms = JSON.parse((await rowOf(tx.db, id)).terms) as Terms;
+  await tx.db
+    .updateTable("credentials")
+    .set({ terms: JSON.stringify({ ...terms, budget: { ...terms.budget, ...limits } }) })
+    .where("id", "=", id)
+    .execute();
+  tx.announce("controls");
+}
+
 /** Adds to a run's labels, or with `"clear"` removes them all. Announced as `labels`. */
 export async function labelRun(tx: Tx, id: string, extra: Taint | "clear"): Promise<void> {
   const current = credentialOf(await rowOf(tx.db, id)).taint;

@@ -2,6 +2,7 @@ export * from "./adapter.ts";
 export { defineSourceKind, type SourceKind } from "./kind.ts";
 export type { Card } from "./library/types.ts";
 export type { Recording, Served, Version } from "./receipts.ts";
+export { servedBefore } from "./receipts.ts";
 export { firstMatches } from "./records.ts";
 export { taintOf } from "./registry.ts";
 export { sources } from "./service.ts";

@@ -108,7 +108,7 @@ export async function dropReceipts(tx: Tx, run: string): Promise<void> {
 }
 
 /** The versions that an entry's run had been served before it, each once, in the order first served. */
-export async function servedBefore(db: Db, entry: Entry): Promise<Served[]> {
+export async function servedBefore(db: Db, entry: Pick<Entry, "credential" | "index">): Promise<Served[]> {
   const rows = await db
     .selectFrom("served")
     .innerJoin("log", "log.call", "served.call")
