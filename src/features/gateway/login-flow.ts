@@ -37,6 +37,8 @@ async function advance(login: Login, attempt: Attempt, state: string, options: P
       response_types: ["code"],
       token_endpoint_auth_method: "none",
     },
+    // The SDK would warn on standard error of a configured client, whose provider `login_server` checks itself.
+    sdkLogger: { warn() {} },
     state: () => state,
     clientInformation: () => attempt.client,
     saveClientInformation: (client) => keep({ client }),
@@ -102,7 +104,12 @@ export const loginActions = (kernel: Kernel) => [
       const client = clientId ? { client_id: kernel.secrets.expand(clientId), client_secret } : undefined;
       const attempt: Attempt = { server, serverUrl: url, redirect: publicUrl(kernel) + CALLBACK_PATH, client };
       const state = randomUUID();
-      await advance(new Login(kernel, server, url), attempt, state, { scope: scopes });
+      const login = new Login(kernel, server, url);
+      await advance(login, attempt, state, { scope: scopes });
+      if (client_secret && login.provider && login.provider !== attempt.discovery?.authorizationServerUrl) {
+        const message = `The server now names another provider, which would be sent your clientSecret. To accept that: ambit logout ${server}`;
+        throw new AmbitError("login_failed", message, { status: 409 });
+      }
       if (!attempt.authorizationUrl || !/^https?:/.test(attempt.authorizationUrl))
         throw new AmbitError("login_failed", "The server's provider gave no web address to log in at.", {
           status: 502,

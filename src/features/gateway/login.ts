@@ -56,6 +56,11 @@ export class Login {
     return this.#stored.tokens?.access_token;
   }
 
+  /** Where the last login was made. */
+  get provider(): string | undefined {
+    return this.#stored.discovery?.authorizationServerUrl;
+  }
+
   /** The server names its provider. Only the host that the operator chose may be private without being listed. */
   readonly fetch = (url: string | URL, init?: RequestInit): Promise<Response> => {
     const operatorChosen = new URL(url).hostname === new URL(this.url).hostname;
