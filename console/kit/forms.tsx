@@ -102,6 +102,8 @@ interface FieldProps extends Pick<ComponentProps<"input">, "name" | "type" | "pl
   label: string;
   /** Makes it a menu: values, or `[value, label]` pairs. */
   options?: readonly (string | readonly [value: string, label: string])[];
+  /** Offered while typing. */
+  suggestions?: readonly string[];
   /** Makes it a box of this many lines. */
   rows?: number;
   value?: string;
@@ -110,7 +112,7 @@ interface FieldProps extends Pick<ComponentProps<"input">, "name" | "type" | "pl
 }
 
 /** A labelled input. Give it a `name` inside an `ActionForm`, or a `value` and `onChange` anywhere. */
-export function Field({ label, options, rows, onChange, ...rest }: FieldProps): ReactNode {
+export function Field({ label, options, suggestions, rows, onChange, ...rest }: FieldProps): ReactNode {
   const common = {
     id: useId(),
     ...rest,
@@ -131,7 +133,14 @@ export function Field({ label, options, rows, onChange, ...rest }: FieldProps): 
       ) : rows ? (
         <textarea rows={rows} {...common} />
       ) : (
-        <input autoComplete="off" {...common} />
+        <input autoComplete="off" list={suggestions && `${common.id}-list`} {...common} />
+      )}
+      {suggestions && (
+        <datalist id={`${common.id}-list`}>
+          {[...new Set(suggestions)].map((value) => (
+            <option key={value} value={value} />
+          ))}
+        </datalist>
       )}
     </div>
   );

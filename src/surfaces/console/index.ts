@@ -1,6 +1,7 @@
 import type { Signatures } from "../../kernel/action.ts";
 import type { Feature } from "../../kernel/feature.ts";
 import { resultFor } from "../../kernel/routes.ts";
+import { sources } from "../../services/sources/index.ts";
 import { eventStream } from "./events.ts";
 import { assetResponse, pageResponse } from "./files.ts";
 import { SIGN_IN_PATH, sessionActions } from "./sessions.ts";
@@ -16,7 +17,7 @@ export const webConsole: Feature = {
   create(kernel) {
     let stopping = false;
     return {
-      actions: [...sessionActions(kernel), ...viewActions(kernel)],
+      actions: [...sessionActions(kernel), ...viewActions(kernel, kernel.use(sources))],
       publicRoutes(app) {
         app.get("/", (c, next) => (c.req.header("accept")?.includes("text/html") ? c.redirect("/console") : next()));
         app.get("/dashboard/*", (c) => c.redirect("/console"));

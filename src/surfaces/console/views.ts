@@ -9,11 +9,12 @@ import { loadChain } from "../../kernel/identity/credentials.ts";
 import { callOf, type Entry } from "../../kernel/log/entry.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { clip } from "../../protocols/text.ts";
+import type { Sources } from "../../services/sources/sources.ts";
 
 const WINDOW = 2000;
 const MAX_SHOWN = 30;
 
-export const viewActions = ({ log, store, catalog, identity, now }: Kernel) => [
+export const viewActions = ({ log, store, catalog, identity, now }: Kernel, sources: Sources) => [
   defineAction({
     ...OPERATOR_READ,
     name: "list_run_reads",
@@ -65,5 +66,15 @@ export const viewActions = ({ log, store, catalog, identity, now }: Kernel) => [
     description: "For each limit of an agent's budget, what was spent when in its window.",
     input: z.object({ agent: nameSchema }),
     run: ({ agent }) => spendHistory(store.db, identity.preview(agent).accounts, now()),
+  }),
+  defineAction({
+    ...OPERATOR_READ,
+    name: "list_agent_sources",
+    description: "The sources that an agent may read, with their readers and labels.",
+    input: z.object({ agent: nameSchema }),
+    run: ({ agent }) =>
+      sources
+        .readable(identity.preview(agent))
+        .map(({ name, readers = [], labels = [] }) => ({ name, readers, labels })),
   }),
 ];
