@@ -67,7 +67,7 @@ test("a context needs a token, is its agent's alone, and expires", async () => {
 });
 
 test("a dead end offers only RequestCredential, which leads out of it", async () => {
-  const { node, as } = await startBroker({ login: { open: true } });
+  const { node, as } = await startBroker();
   const agent = await as("nobody");
   const context = await agent.context();
   expect([context.agentType, idsOf(context)]).toEqual(["aat:UnknownAgentType", ["request_credential"]]);

@@ -12,7 +12,7 @@ import { attach, fixedTypeOf, sortCredentials } from "./claims.ts";
 import { badCredential, didSchema, type Verifier } from "./verifier.ts";
 
 export const loginSettings = defineSettings({
-  login: z
+  didLogin: z
     .strictObject({
       open: z
         .boolean()
@@ -63,14 +63,14 @@ export const loginActions = (kernel: Kernel, verifier: () => Verifier) => [
       proof: z.looseObject({}),
     }),
     accounts: (_, { config }) => [
-      { id: "did-login", budget: { callsPerMinute: config.read(loginSettings).login.perMinute } },
+      { id: "did-login", budget: { callsPerMinute: config.read(loginSettings).didLogin.perMinute } },
     ],
     keepInput: ({ holder }) => ({ holder }),
     keepResult: ({ run }: { run: string; token: string }) => ({ run }),
     async run(presentation, call) {
       const { holder, verifiableCredential = [], proof } = presentation;
       const { config } = call.caller;
-      const { open, minutes } = config.read(loginSettings).login;
+      const { open, minutes } = config.read(loginSettings).didLogin;
       const runKey = `login:${checkedChallenge(kernel, proof)}`;
       const principal = { kind: "agent", name: holder, did: holder, roles: [] } as const;
       const sorted = await sortCredentials(verifier(), config, verifiableCredential, {
