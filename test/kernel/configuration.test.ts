@@ -3,6 +3,7 @@ import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { demoFeature } from "../support/demo-feature.ts";
+import { ON_SQLITE } from "../support/postgres.ts";
 import { makeProject, refusal, startProject } from "../support/project.ts";
 
 const fileAllowing = (pattern) =>
@@ -78,7 +79,7 @@ test("approving an edit applies what was shown, and a later edit is a new item",
 });
 
 test("a detached node serves all worktrees of its project from one private folder, until it is stopped", async () => {
-  const project = makeProject({ config: fileAllowing(""), env: { AMBIT_HOME: undefined } });
+  const project = makeProject({ config: fileAllowing(""), env: { ...ON_SQLITE, AMBIT_HOME: undefined } });
   const git = (...args) =>
     execFileSync("git", ["-c", "user.name=t", "-c", "user.email=t@example.org", ...args], {
       cwd: project.folder,

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { demoFeature } from "../support/demo-feature.ts";
+import { mcpOverHttp } from "../support/mcp.ts";
 import { onBothStores } from "../support/postgres.ts";
 import { movableClock, refusal, startProject } from "../support/project.ts";
 
@@ -24,7 +25,7 @@ onBothStores("the gate", (storeEnv) => {
     const { runs, features } = demoFeature(parts);
     return { runs, ...(await startProject({ config, features, env: await storeEnv(), ...more })) };
   };
-  const offered = async (agent) => (await (await agent.http("/api/actions")).json()).actions.map(({ name }) => name);
+  const offered = async (agent) => (await mcpOverHttp(agent)).names();
 
   test("offers what roles grant, through inheritance, with deny winning and the type as a bound", async () => {
     const node = await start();

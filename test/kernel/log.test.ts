@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { leafHash, openCheckpoint, verifyConsistency, verifyInclusion } from "../../dist/index.js";
 import { demoFeature } from "../support/demo-feature.ts";
 import { fixtureServer } from "../support/mcp.ts";
-import { onBothStores } from "../support/postgres.ts";
+import { ON_SQLITE, onBothStores } from "../support/postgres.ts";
 import { findProgram } from "../support/programs.ts";
 import { makeProject, movableClock, refusal, startProject } from "../support/project.ts";
 
@@ -17,7 +17,7 @@ const config = {
 };
 
 async function nodeWithCalls(count, more = {}) {
-  const node = await startProject({ config, features: demoFeature().features, ...more });
+  const node = await startProject({ config, features: demoFeature().features, env: ON_SQLITE, ...more });
   const coder = await node.agent("coder");
   const calls = (n) => Promise.all(Array.from({ length: n }, (_, at) => coder.request("send", { at })));
   return { ...node, coder, calls, made: await calls(count) };
@@ -168,7 +168,7 @@ test("secrets and tokens are nowhere in the state folder, and payloads go past t
 const prlimit = findProgram("prlimit");
 
 test.skipIf(!prlimit)("a disk that takes no more refuses actions, loses nothing, and recovers", async () => {
-  const project = withFixture();
+  const project = withFixture(ON_SQLITE);
   const node = await project.serve();
   const coder = await node.agent("coder");
   const before = await coder.request("fixture__echo");

@@ -1,8 +1,8 @@
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
@@ -11,6 +11,14 @@ import { AmbitClient, startNode } from "../../dist/index.js";
 import { ROOT } from "./programs.ts";
 
 export const CLI = join(ROOT, "dist/cli.js");
+
+/** See all-on-postgres.ts. */
+function suiteStore(root) {
+  const server = process.env.AMBIT_TEST_POSTGRES;
+  if (!server) return {};
+  execFileSync("psql", ["-qXc", `create database "${basename(root)}"`, server]);
+  return { AMBIT_DATABASE_URL: server.replace("/postgres?", `/${basename(root)}?`) };
+}
 
 /** What a test does with a running node, whether in this process or in its own. */
 function handles(project, url, operatorToken) {
@@ -67,7 +75,13 @@ export function makeProject({ config, files = {}, env = {}, cleanUp = onTestFini
     home,
     userHome,
     configFile: join(folder, "ambit.yaml"),
-    env: { PATH: process.env.PATH, HOME: userHome, AMBIT_HOME: home, ...env },
+    env: {
+      PATH: process.env.PATH,
+      HOME: userHome,
+      AMBIT_HOME: home,
+      ...("AMBIT_DATABASE_URL" in env ? {} : suiteStore(root)),
+      ...env,
+    },
     path: (name) => join(folder, name),
     write(name, content) {
       mkdirSync(dirname(project.path(name)), { recursive: true });
