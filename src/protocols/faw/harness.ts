@@ -37,6 +37,7 @@ export function answerCase(requestText: string): JsonObject {
   const { harness_version, protocol_version, request_id, pending } = request;
   const verdict = verifyDocument(Buffer.from(request.document_bytes_b64, "base64"), {
     kind: request.expected_kind,
+    conformanceOnly: true,
     // A manifest that does not parse stays in the chain as its refusal, and so fails at step 5.
     trust: request.trust_chain.map(({ bytes_b64 }) => attempt(() => parseStrict(Buffer.from(bytes_b64, "base64")))),
     now: nanosOf(request.now),

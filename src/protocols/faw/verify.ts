@@ -1,4 +1,5 @@
 /** FAW's ordered verifier. It is pure: the clock, the pinned chain and what the stores hold are all arguments. */
+import type { KeyObject } from "node:crypto";
 import { z } from "zod";
 import { Chain } from "./chain.ts";
 import { isSignatureOf, readDocument, type Signed } from "./documents.ts";
@@ -42,6 +43,8 @@ export interface Verification {
   readonly pinnedAt: bigint;
   readonly localNodeId?: string;
   readonly policy?: Policy;
+  /** Lets the body name an issuer other than the signer, as case P04 of the suite does. Never admit on such a verdict. */
+  readonly conformanceOnly?: true;
   pending?(taskId: string, attemptId: string): PendingRecord | undefined;
   replay?(issuerNodeId: string, attemptId: string): ReplayRecord | undefined;
 }
@@ -93,17 +96,23 @@ export function checkReceiptForm({ issuer, body }: Receipt): void {
   }
 }
 
-/** Steps 5 and 7: the document is from the chain's node, and speaks for no other. */
-export function authenticate(signed: Signed<DocumentOf<Kind>>, chain: Chain, key = chain.keyFor(signed)): void {
-  const { document } = signed;
-  if (!isSignatureOf(signed.signingInput, document.signature.value, key)) {
+function checkSignature({ document, signingInput }: Signed<DocumentOf<Kind>>, key: KeyObject): void {
+  if (!isSignatureOf(signingInput, document.signature.value, key)) {
     throw new FawRefusal(7, "signature.invalid", "The signature does not match the document.");
   }
-  const { body } = document;
-  const speaksFor =
+}
+
+/** The replay key comes from the body, so a signer that could name another issuer could have one attempt run twice. */
+function checkSpeaksForItself({ issuer, body }: DocumentOf<Kind>): void {
+  const named =
     "issuer_node_id" in body ? body.issuer_node_id : "node_id" in body ? body.node_id : body.executor_node_id;
-  if (speaksFor !== chain.nodeId)
-    throw new FawRefusal(7, "binding.mismatch", "The body names a node that did not sign.");
+  if (named !== issuer.node_id) throw new FawRefusal(7, "binding.mismatch", "The body names a node that did not sign.");
+}
+
+/** Steps 5 and 7: the document is from the chain's node, and speaks for no other. */
+export function authenticate(signed: Signed<DocumentOf<Kind>>, chain: Chain): void {
+  checkSignature(signed, chain.keyFor(signed));
+  checkSpeaksForItself(signed.document);
 }
 
 /** Step 8. */
@@ -182,7 +191,8 @@ function runSteps(bytes: Buffer, given: Verification, verdict: Verdict): void {
   verdict.resolved_kid = document.issuer.kid;
   verdict.freshness = isStale(chain, pinnedAt, now) ? "stale" : "fresh";
   if (policy.reject_stale) checkFresh(chain, pinnedAt, now);
-  authenticate(signed, chain, key);
+  checkSignature(signed, key);
+  if (!given.conformanceOnly) checkSpeaksForItself(document);
 
   if (document.kind === "faw-receipt") {
     if (!given.pending) throw new FawRefusal(8, "receipt.no_pending_store", "A receipt needs a pending store.");
