@@ -58,4 +58,5 @@ for (let turn = 0; turn < 3; turn++) turns.push(await load(roundTrip, { seconds 
 const [rate, p50, p99] = ["rate", "p50", "p99"].map((key) => median(turns.map((turn) => turn[key])));
 report("Durable round trips over HTTP, 32 in flight", "/s", rate, RAW, { atLeast: 0.125 });
 console.log(`p50 ${p50.toFixed(1)} ms, p99 ${p99.toFixed(1)} ms`);
+await Promise.all([alpha.stop(), beta.stop()]);
 process.exit();
