@@ -34,7 +34,7 @@ async function delegate(
 ): Promise<DelegationOutcome> {
   // What was never sent costs nothing.
   call.settle({ tokens: 0, usd: 0 });
-  const id = await issuer.issue(wish, call);
+  const { attempt_id: id } = await issuer.issue(wish, call);
   call.settle(reservationFor(wish.budget));
   // A halt that came while the attempt was being stored did not see it.
   if (call.cancellation.cancelled) await issuer.haltOrphans();

@@ -19,6 +19,8 @@ import { within } from "./within.ts";
 import { type Admitted, type Worked, work } from "./work.ts";
 
 const DAY_MS = 86_400_000;
+/** Work that did not succeed may have left runs behind, such as a workflow's. */
+const CUT_OFF = ["failed", "timed_out"];
 const HALTED = new AmbitError("halted", "The issuer halted this work.");
 
 export class Executor {
@@ -172,7 +174,7 @@ export class Executor {
       const labels = [...new Set([...given, ...(worked?.labels ?? [])])];
       while (worked) {
         try {
-          return await this.#receipts.end(admitted, { ...worked, labels }, worked.ending.status === "timed_out");
+          return await this.#receipts.end(admitted, { ...worked, labels }, CUT_OFF.includes(worked.ending.status));
         } catch (err) {
           this.#shared.kernel.logger.error({ err }, "A receipt could not be stored");
           if (cancellation.cancelled) break;

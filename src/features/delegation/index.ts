@@ -109,7 +109,7 @@ export const delegation: Feature = {
       due.halts = due.recovery = due.transports = false;
       if (now.transports && identity.current) await post.configure(identity.current.chain.nodeId);
       if (now.halts) await issuer.haltOrphans();
-      if (now.recovery) await executor.recover();
+      if (now.recovery) await Promise.all([executor.recover(), issuer.resendSoon()]);
       await issuer.sweep();
     }
 

@@ -7,7 +7,6 @@ import { verifyExchange } from "../../protocols/faw/hops.ts";
 import {
   CONTEXT_EVIDENCE,
   contextOfReceipt,
-  type Extras,
   findAttachment,
   type ReceiptParcel,
   signHalt,
@@ -19,6 +18,8 @@ import { millisOf } from "../../protocols/faw/time.ts";
 import { authenticate, checkBinding, checkReceiptForm } from "../../protocols/faw/verify.ts";
 import { AmbitError, messageOf } from "../../protocols/problem.ts";
 import { draft, type Wish } from "./order.ts";
+import type { Pin } from "./pins.ts";
+import type { Letter } from "./post.ts";
 import type { Shared } from "./shared.ts";
 import { endIssued, findIssued, type Issued, insertIssued, present } from "./tables.ts";
 import { within } from "./within.ts";
@@ -26,7 +27,7 @@ import { within } from "./within.ts";
 /** Announced with an attempt's id when there is news of it. */
 const NEWS = "delegation";
 export const SENT_TOPIC = "faw-delegation";
-const KEY_PREFIX = "delegation.";
+const [KEY_PREFIX, HALT_PREFIX] = ["delegation.", "delegation-halt."];
 const MAX_RESEND_MS = 3_600_000;
 
 export class Issuer {
@@ -42,8 +43,8 @@ export class Issuer {
     });
   }
 
-  /** Registers the attempt and queues it, in one transaction. Gives its id. */
-  async issue(wish: Wish, call: Call): Promise<string> {
+  /** Stores the attempt, and then sends it. If that send is lost, `sweep` repeats it. */
+  async issue(wish: Wish, call: Call): Promise<Issued> {
     const { pin, delegation, context = null, parent = null } = await draft(this.#shared, wish, call.caller);
     const { attempt_id, deadline } = delegation.document.body;
     const { name: agent, run, taint } = call.caller;
@@ -52,7 +53,7 @@ export class Issuer {
       throw new AmbitError("too_large", "The delegation is larger than limits.messageMegabytes.");
     }
     call.annotate({ delegation: delegation.digest, attempt: attempt_id, peer: pin.peer.name });
-    await call.commit(async (tx) => {
+    const issued = await call.commit(async (tx) => {
       const times = { created_at: tx.now, ends_at: millisOf(deadline) };
       const row: Issued = {
         attempt_id,
@@ -76,9 +77,10 @@ export class Issuer {
         check_at: this.#nextCheck(times, tx.now),
       };
       await insertIssued(tx.db, row);
-      await this.#send(tx, row);
+      return row;
     });
-    return attempt_id;
+    this.#shared.post.sendNow(pin, this.#letter(pin, issued));
+    return issued;
   }
 
   /** The attempt once it has ended or met a problem, or as it is after `ms`. */
@@ -150,7 +152,7 @@ export class Issuer {
 
   /** A refusal by the transport is unsigned, so it ends nothing. It is shown, and the attempt is sent again later. */
   async undelivered(tx: Tx, key: string, error: unknown): Promise<void> {
-    const id = key.slice(KEY_PREFIX.length);
+    const id = key.slice(key.indexOf(".") + 1);
     const attempt = tx.db.updateTable("faw_issued").where("attempt_id", "=", id).where("state", "=", "outstanding");
     await attempt.set({ problem: JSON.stringify(messageOf(error)) }).execute();
     tx.announce(NEWS, id);
@@ -179,6 +181,13 @@ export class Issuer {
     const rows = await outstanding.select(["attempt_id", "run", "node_id"]).execute();
     await Promise.all(
       rows.map(async (row) => (await this.#isOrphan(row)) && kernel.commit((tx) => this.halt(tx, row.attempt_id))),
+    );
+  }
+
+  /** After a start or a replica's death, when a first send may have been lost. */
+  async resendSoon(): Promise<void> {
+    await this.#shared.kernel.commit(({ db, now }) =>
+      db.updateTable("faw_issued").set({ check_at: now }).where("check_at", ">", now).execute(),
     );
   }
 
@@ -229,21 +238,20 @@ export class Issuer {
   }
 
   async #send(tx: Tx, row: Issued): Promise<void> {
-    const { pins, post, identity, settings } = this.#shared;
-    const pin = pins.find(row.node_id);
-    const signer = identity.current?.signer;
-    if (!pin || !signer || (row.halted && !pin.isAmbit)) return;
-    const extras: Extras = {
-      attachments: present(row.context),
-      halt: row.halted ? signHalt(row.digest, signer) : undefined,
-    };
-    await post.send(tx, pin, {
-      key: KEY_PREFIX + row.attempt_id,
+    const pin = this.#shared.pins.find(row.node_id);
+    if (pin && (pin.isAmbit || !row.halted)) await this.#shared.post.send(tx, pin, this.#letter(pin, row));
+  }
+
+  #letter(pin: Pin, row: Issued): Letter {
+    const { kernel, identity, settings } = this.#shared;
+    const halt = row.halted && identity.current ? signHalt(row.digest, identity.current.signer) : undefined;
+    return {
+      key: (halt ? HALT_PREFIX : KEY_PREFIX) + row.attempt_id,
       topic: SENT_TOPIC,
-      body: pin.isAmbit ? writeParcel(row.delegation, extras) : row.delegation,
-      expiresAt: Math.max(row.ends_at, tx.now) + settings.graceSeconds * 1000,
+      body: pin.isAmbit ? writeParcel(row.delegation, { attachments: present(row.context), halt }) : row.delegation,
+      expiresAt: Math.max(row.ends_at, kernel.now()) + settings.graceSeconds * 1000,
       agent: row.agent,
-      whilePaused: row.halted === 1,
-    });
+      whilePaused: halt !== undefined,
+    };
   }
 }

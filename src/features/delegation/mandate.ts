@@ -3,6 +3,7 @@ import type { Action } from "../../kernel/action.ts";
 import type { Budget } from "../../kernel/budget.ts";
 import type { Check } from "../../kernel/gate/checks.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
+import { matchesAction } from "../../kernel/identity/rules.ts";
 import type { Db } from "../../platform/store/store.ts";
 import type { DelegationContext } from "../../protocols/faw/parcel.ts";
 import { FawRefusal } from "../../protocols/faw/refusal.ts";
@@ -20,6 +21,8 @@ type Body = Delegation["body"];
 export const EFFECTS = ["none", "external", "destructive"] as const;
 export const DELEGATE = "delegate";
 export const FORWARD = "forward__";
+const START_WORKFLOW = "start_workflow";
+const WORKFLOW_ACTIONS = ["get_workflow"];
 
 /** The received delegation that a call is made under. */
 export interface Mandate {
@@ -40,8 +43,8 @@ export async function mandateOf(db: Db, caller: Caller): Promise<Mandate | undef
   return { id, digest: row.digest, body, context, endsAt: endOf(body, row.created_at) };
 }
 
-export const actionOf = (name: string, { action, forward }: Capability): string =>
-  action ?? (forward ? FORWARD + name : HASH_FILE);
+export const actionOf = (name: string, { action, forward, workflow }: Capability): string =>
+  action ?? (workflow ? START_WORKFLOW : forward ? FORWARD + name : HASH_FILE);
 
 /** Handing work on is bounded by narrowing, not by effects: the next node holds it to the same ones. */
 const handsOn = ({ name }: Action): boolean => name === DELEGATE || name.startsWith(FORWARD);
@@ -85,21 +88,35 @@ export function ceilingsOf({ max_tokens, max_cost_usd }: Body["budget"]): Budget
 }
 
 /** The call that does a delegation's work. */
-export function callFor({ settings }: Shared, body: Body): { action: string; input: unknown } {
+export function callFor({ settings }: Shared, body: Body): { action: string; input: unknown; isWorkflow?: true } {
   const capability = Object.hasOwn(settings.capabilities, body.capability) && settings.capabilities[body.capability];
   if (!capability) throw new FawRefusal(10, "authority.action_denied", "This node does not publish that capability.");
   const action = actionOf(body.capability, capability);
   if (capability.forward) return { action, input: { input: body.input, budget: body.budget } };
+  // The rest of a workflow's input names commands and runners, which are not the issuer's to choose.
+  if (capability.workflow)
+    return { action, input: { goal: body.input.data?.goal, ...capability.workflow }, isWorkflow: true };
   if (capability.folders) return { action, input: { refs: body.input.refs } };
   const given = { ...body.input.data, ...(body.input.refs && { refs: body.input.refs }) };
   return { action, input: { ...given, ...capability.with } };
+}
+
+function patternsFor({ settings }: Shared, { authority }: Body): string[] {
+  return Object.entries(settings.capabilities)
+    .filter(([name]) => authority.actions.includes(name))
+    .flatMap(([name, how]) => [actionOf(name, how), ...(how.workflow ? WORKFLOW_ACTIONS : []), ...how.uses]);
+}
+
+export function mayHandOn(shared: Shared, body: Body): boolean {
+  const delegate = { name: DELEGATE, group: "delegation" };
+  return patternsFor(shared, body).some((pattern) => pattern.startsWith(FORWARD) || matchesAction(pattern, delegate));
 }
 
 /** Throws why an authentic delegation cannot be admitted. Otherwise gives the patterns of the actions that it may call. */
 export function grantFor(shared: Shared, delegation: Delegation, context: DelegationContext | undefined): string[] {
   const { kernel, settings, identity } = shared;
   const { body } = delegation;
-  const published = Object.entries(settings.capabilities);
+
   checkAdmissible(delegation, nanosAt(kernel.now()), {
     ...DEFAULT_POLICY,
     can_enforce_cost: true,
@@ -114,11 +131,9 @@ export function grantFor(shared: Shared, delegation: Delegation, context: Delega
   }
   const name = callFor(shared, body).action;
   const action = kernel.catalog.get(name);
-  const own = published.filter(([capability]) => body.authority.actions.includes(capability));
-  const patterns = own.flatMap(([capability, how]) => [actionOf(capability, how), ...how.uses]);
+  const unpublished = body.authority.actions.some((each) => !Object.hasOwn(settings.capabilities, each));
   // Names that are not published here are for the nodes that the work is handed on to.
-  const mayHandOn = patterns.some((pattern) => pattern === DELEGATE || pattern.startsWith(FORWARD));
-  if (own.length < body.authority.actions.length && !mayHandOn) {
+  if (unpublished && !mayHandOn(shared, body)) {
     throw new FawRefusal(
       10,
       "authority.action_denied",
@@ -130,5 +145,5 @@ export function grantFor(shared: Shared, delegation: Delegation, context: Delega
   }
   const refusal = action && outsideScope(action, body);
   if (refusal) throw refusal;
-  return patterns;
+  return patternsFor(shared, body);
 }

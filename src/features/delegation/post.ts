@@ -18,6 +18,8 @@ import { httpTransport, MESSAGES_PATH } from "./transports/http.ts";
 
 const FAW = "faw";
 
+export type Letter = Omit<NewMessage, "transport" | "to">;
+
 export class Post {
   readonly outbox: Outbox;
   readonly #shared: Shared;
@@ -41,8 +43,12 @@ export class Post {
     });
   }
 
-  send(tx: Tx, pin: Pin, message: Omit<NewMessage, "transport" | "to">): Promise<boolean> {
+  send(tx: Tx, pin: Pin, message: Letter): Promise<boolean> {
     return this.outbox.send(tx, { ...message, transport: FAW, to: pin.nodeId });
+  }
+
+  sendNow(pin: Pin, message: Letter): void {
+    this.outbox.sendNow({ ...message, transport: FAW, to: pin.nodeId });
   }
 
   /** Where this node may leave a file for a peer that shares its disk. */

@@ -2,6 +2,7 @@ import { loadChain, revokeCredential } from "../../kernel/identity/credentials.t
 import type { Tx } from "../../kernel/log/committer.ts";
 import { sha256, signReceipt, wireText } from "../../protocols/faw/documents.ts";
 import { CONTEXT_EVIDENCE, type Hop, writeParcel } from "../../protocols/faw/parcel.ts";
+import { mayHandOn } from "./mandate.ts";
 import type { Pin } from "./pins.ts";
 import type { Shared } from "./shared.ts";
 import { endReceived, findReceived, issuedFor, present, type Received } from "./tables.ts";
@@ -66,7 +67,7 @@ export class Receipts {
   ): Promise<Ended> {
     const { kernel } = this.#shared;
     const identity = await this.#shared.identity.get();
-    const hops = pin.isAmbit ? await this.#hopsOf(id) : [];
+    const hops = pin.isAmbit && mayHandOn(this.#shared, delegation.document.body) ? await this.#hopsOf(id) : [];
     const context = pin.isAmbit && labels.length + hops.length > 0 ? JSON.stringify({ labels, hops }) : null;
     const evidence = context
       ? [{ type: CONTEXT_EVIDENCE, digest: sha256(context), location: "ambit.json" }]

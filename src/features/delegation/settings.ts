@@ -11,6 +11,10 @@ const capability = z
     action: z.string().min(1).optional().describe("The action that does the work. It gets the delegation's input."),
     with: z.record(z.string(), z.json()).default({}).describe("Arguments that the issuer cannot change."),
     uses: stringList.describe("Patterns of other actions that the work may call."),
+    workflow: z
+      .record(z.string(), z.json())
+      .optional()
+      .describe("The input of start_workflow. The issuer may add a goal."),
     forward: z
       .strictObject({ peer: peerName, capability: capabilitySchema.optional() })
       .optional()
@@ -18,8 +22,8 @@ const capability = z
     folders: z.array(z.string().min(1)).min(1).optional().describe("For hash_file: the folders that it may read."),
   })
   .refine(
-    ({ action, forward, folders }) => [action, forward, folders].filter(Boolean).length === 1,
-    "Give one of action, forward and folders",
+    ({ action, workflow, forward, folders }) => [action, workflow, forward, folders].filter(Boolean).length === 1,
+    "Give one of action, workflow, forward and folders",
   );
 
 export const delegationSettings = defineSettings(

@@ -1,7 +1,9 @@
 /** Runs an admitted delegation through the gate, as its own credential. */
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { z } from "zod";
 import { usageOf } from "../../kernel/budget.ts";
-import type { Outcome } from "../../kernel/gate/request.ts";
+import { type Outcome, type Request, type Success, unwrap } from "../../kernel/gate/request.ts";
 import { loadChain } from "../../kernel/identity/credentials.ts";
 import type { Cancellation } from "../../platform/cancellation.ts";
 import { type Signed, unsuccessful } from "../../protocols/faw/documents.ts";
@@ -55,6 +57,25 @@ async function metered({ kernel }: Shared, { id, delegation }: Admitted, finishe
   return { ending: { ...unsuccessful("failed", failure), started_at: finished.ending.started_at, usage } };
 }
 
+const workflowSchema = z.object({ id: z.string(), status: z.string() });
+
+/** Follows a workflow through the gate, less and less often, and gives its last state. Throws unless it succeeds. */
+async function endOfWorkflow(
+  { kernel }: Shared,
+  under: Omit<Request, "action" | "input">,
+  started: Success,
+): Promise<Success> {
+  const { id } = workflowSchema.parse(started.result);
+  for (let ms = 100; ; ms = Math.min(ms * 1.5, 15_000)) {
+    await sleep(ms, undefined, { signal: under.cancellation?.signal });
+    const latest = unwrap(await kernel.gate.call({ ...under, action: "get_workflow", input: { id } }));
+    const { status } = workflowSchema.parse(latest.result);
+    if (status === "succeeded") return latest;
+    if (status === "failed" || status === "cancelled")
+      throw new AmbitError("runner.error", `The workflow ended as ${status}.`);
+  }
+}
+
 /** Gives nothing if the node is stopping while a person has yet to decide: the next process carries on. */
 export async function work(
   shared: Shared,
@@ -73,19 +94,12 @@ export async function work(
     : `artifacts/${RESULT}`;
   let outcome: Outcome | undefined;
   const finished = await runBounded({ body, began, location, cancellation, now: kernel.now }, async () => {
-    const call = callFor(shared, asked);
+    const { isWorkflow, ...call } = callFor(shared, asked);
     const holdSeconds = (endOf(body, began) - kernel.now()) / 1000 + 1;
-    const detail = { delegation: delegation.digest };
-    outcome = await kernel.gate.call({
-      as: { credential: id },
-      ...call,
-      via: "faw",
-      detail,
-      cancellation,
-      holdSeconds,
-      approvalId,
-    });
+    const under = { as: { credential: id }, via: "faw", detail: { delegation: delegation.digest }, cancellation };
+    outcome = await kernel.gate.call({ ...under, ...call, holdSeconds, approvalId });
     if (!outcome.ok) throw await failureOf(shared, outcome);
+    if (isWorkflow) outcome = await endOfWorkflow(shared, under, outcome);
     if (outcome.action.name === HASH_FILE) return String(outcome.result);
     const json = kernel.secrets.redactJson(outcome.json);
     if ("failed" in outcome.action && outcome.action.failed?.(outcome.result))

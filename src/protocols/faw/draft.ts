@@ -1,8 +1,9 @@
 /** Writes a delegation from what a person or an agent asks for. */
 import { randomUUID } from "node:crypto";
-import { readDocument, type Signed, type Signer, signDocument, wireText } from "./documents.ts";
+import { conform, type Signed, type Signer, signDocument } from "./documents.ts";
 import { schemaNaming } from "./parcel.ts";
-import type { Delegation } from "./schemas.ts";
+import { type Delegation, SCHEMAS } from "./schemas.ts";
+import { parseStrict } from "./strict-json.ts";
 import { timestampAt } from "./time.ts";
 
 type Body = Delegation["body"];
@@ -54,5 +55,9 @@ export function draftDelegation(order: Order, signer: Signer, now: number): Sign
       schema: context === undefined ? undefined : schemaNaming(context),
     },
   };
-  return readDocument(wireText(signDocument("faw-delegation", body, signer, now)), "faw-delegation");
+  const signed = signDocument("faw-delegation", body, signer, now);
+  conform(SCHEMAS["faw-delegation"], signed.document);
+  // Only these come from outside. They are nested here as deeply as they will be in a parcel.
+  parseStrict(Buffer.from(JSON.stringify({ document: { body: { input, budget: order.budget } } })));
+  return signed;
 }

@@ -5,7 +5,7 @@ import { OPERATOR_READ } from "../../kernel/actions/common.ts";
 import type { Feature, Kernel } from "../../kernel/feature.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import { messageOf } from "../../protocols/problem.ts";
-import { Deferral, GiveUp, type Job, jobs, type Queue } from "../jobs/index.ts";
+import { Deferral, GiveUp, jobs, type Queue } from "../jobs/index.ts";
 import type { Outgoing, Transport } from "./transport.ts";
 
 export { GiveUp } from "../jobs/index.ts";
@@ -47,6 +47,11 @@ export interface Outbox {
   has(transport: string): boolean;
   /** Sends at least once, after the step has committed. Gives false if the key was taken. */
   send(tx: Tx, message: NewMessage): Promise<boolean>;
+  /**
+   * Tries at once, and queues the message only if that fails. It is lost if the process dies meanwhile, so this is for
+   * a sender that has stored it and will repeat it. `sent` is not told of a first try that succeeds.
+   */
+  sendNow(message: NewMessage): void;
   /** Gives false if there was no such message. One that is on its way may still arrive. */
   cancel(tx: Tx, key: string): Promise<boolean>;
 }
@@ -84,7 +89,7 @@ export const outbox: Feature<Outbox> = {
     const listeners = new Map<string | undefined, Listener>();
     const sending = new Map<string, number>();
 
-    async function deliver({ payload: message, cancellation }: Job<Message>): Promise<void> {
+    async function deliver(message: Message, signal?: AbortSignal): Promise<void> {
       const transport = transports.get(message.transport);
       if (!transport) throw new GiveUp(`There is no transport named ${message.transport}.`);
       if (kernel.now() > message.expiresAt) throw new GiveUp(`The message to ${message.to} expired unsent.`);
@@ -92,7 +97,7 @@ export const outbox: Feature<Outbox> = {
       if (busy >= SLOTS_PER_ADDRESS) throw new Deferral({ ms: 250 });
       sending.set(message.to, busy + 1);
       try {
-        const answer = await transport.send(message, cancellation.signal);
+        const answer = await transport.send(message, signal);
         if (answer) await listeners.get(message.topic)?.answered?.(answer, message);
       } catch (error) {
         kernel.logger.info({ to: message.to, reason: messageOf(error) }, "A message was not sent");
@@ -112,12 +117,20 @@ export const outbox: Feature<Outbox> = {
         attempts: Number.POSITIVE_INFINITY,
         backoffMs: (attempt) => Math.min(125 * 2 ** attempt, 300_000),
         async run(job) {
-          await deliver(job);
+          await deliver(job.payload, job.cancellation.signal);
           return (tx) => listeners.get(job.payload.topic)?.sent?.(tx, job.payload);
         },
         failed: (tx, { payload }, error) => listeners.get(payload.topic)?.failed?.(tx, payload, error),
       });
     const [ordinary, urgent] = [queueFor(KINDS[0], false), queueFor(KINDS[1], true)];
+
+    const stamped = (message: NewMessage): Message => ({
+      ...message,
+      id: randomUUID(),
+      expiresAt: message.expiresAt ?? kernel.now() + DAY_MS,
+    });
+    const enqueue = (tx: Tx, payload: Message): Promise<boolean> =>
+      (payload.whilePaused ? urgent : ordinary).enqueue(tx, { payload, key: payload.key, agent: payload.agent });
 
     return {
       actions: outboxActions(kernel),
@@ -128,13 +141,14 @@ export const outbox: Feature<Outbox> = {
         },
         listen: (topic, listener) => void listeners.set(topic, listener),
         has: (name) => transports.has(name),
-        send(tx, message) {
-          const payload = { ...message, id: randomUUID(), expiresAt: message.expiresAt ?? tx.now + DAY_MS };
-          return (message.whilePaused ? urgent : ordinary).enqueue(tx, {
-            payload,
-            key: message.key,
-            agent: message.agent,
-          });
+        send: (tx, message) => enqueue(tx, stamped(message)),
+        sendNow(given) {
+          const message = stamped(given);
+          const held = !message.whilePaused && kernel.controls.stateOf(message.agent ? [message.agent] : []);
+          const queue = (): Promise<unknown> => kernel.commit((tx) => enqueue(tx, message));
+          (held ? queue() : deliver(message).catch(queue)).catch((err: unknown) =>
+            kernel.logger.warn({ err, to: message.to }, "A message could not be queued"),
+          );
         },
         cancel: async (tx, key) => (await ordinary.cancel(tx, key)) || urgent.cancel(tx, key),
       },
