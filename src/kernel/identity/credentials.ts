@@ -141,6 +141,13 @@ export interface NewCredential extends Terms {
 
 const MAX_DEPTH = 32;
 
+const insertCredential = prepared((db, row: Omit<Tables["credentials"], "revoked_at">) => {
+  const { id, token_hash, parent, agent, run_key, terms, taint, created_at, expires_at } = row;
+  return db
+    .insertInto("credentials")
+    .values({ id, token_hash, parent, agent, run_key, terms, taint, created_at, expires_at });
+});
+
 /** Issues a root credential (give `principal`) or a child (give `parent`). Gives its id. */
 export async function issueCredential(tx: Tx, wanted: NewCredential): Promise<string> {
   const {
@@ -162,21 +169,17 @@ export async function issueCredential(tx: Tx, wanted: NewCredential): Promise<st
     throw new AmbitError("forbidden", "Only a person can give a person a credential.");
   }
   if (ancestors.length >= MAX_DEPTH) throw new AmbitError("too_deep", `Credentials nest at most ${MAX_DEPTH} deep.`);
-  await tx.db
-    .insertInto("credentials")
-    .values({
-      id,
-      token_hash: token ? hashToken(token) : null,
-      parent: parent ?? null,
-      agent: principal.name,
-      run_key: runKey ?? null,
-      terms: JSON.stringify(terms),
-      taint: JSON.stringify(mergeTaint(ancestors[0]?.taint ?? CLEAN, taint)),
-      created_at: tx.now,
-      expires_at: expiresAt ?? null,
-      revoked_at: null,
-    })
-    .execute();
+  await insertCredential(tx.db, {
+    id,
+    token_hash: token ? hashToken(token) : null,
+    parent: parent ?? null,
+    agent: principal.name,
+    run_key: runKey ?? null,
+    terms: JSON.stringify(terms),
+    taint: JSON.stringify(mergeTaint(ancestors[0]?.taint ?? CLEAN, taint)),
+    created_at: tx.now,
+    expires_at: expiresAt ?? null,
+  });
   return id;
 }
 
