@@ -23,9 +23,12 @@ export async function readAdapted(
     return document?.taint && !call.caller.maySee(document.taint) ? undefined : document;
   }
   if (adapter.documents) return (await visibleDocuments(adapter, call)).find((document) => document.path === path);
-  if (!adapter.query || path !== LATEST) return undefined;
-  const { records } = await adapter.query({ limit: LATEST_RECORDS }, call);
-  return { path, text: records.map((record) => `${JSON.stringify(record)}\n`).join("") };
+  return adapter.query && path === LATEST ? latestRecords(adapter, call) : undefined;
+}
+
+export async function latestRecords(adapter: SourceAdapter, call: Call): Promise<SourceDocument> {
+  const { records = [] } = (await adapter.query?.({ limit: LATEST_RECORDS }, call)) ?? {};
+  return { path: LATEST, text: records.map((record) => `${JSON.stringify(record)}\n`).join("") };
 }
 
 /** Whether the node ranks this adapter's documents itself. */

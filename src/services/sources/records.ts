@@ -48,8 +48,9 @@ export function recordFilter(
 export async function firstMatches(
   records: Iterable<JsonObject> | AsyncIterable<JsonObject>,
   query: RecordQuery,
+  timeField?: string,
 ): Promise<Records> {
-  const [matches, found] = [recordFilter(query), [] as JsonObject[]];
+  const [matches, found] = [recordFilter(query, timeField), [] as JsonObject[]];
   for await (const record of records) {
     if (!matches(record)) continue;
     if (found.length === query.limit) return { records: found, truncated: true };

@@ -41,7 +41,7 @@ const folderOptions = z.object({
   index: z.string().optional().describe("A wiki's entry page. By default index.md, Home.md or README.md."),
 });
 
-function pathExists({ path }: { path: string }, at: Path, validation: Validation): void {
+export function pathExists({ path }: { path: string }, at: Path, validation: Validation): void {
   if (validation.stored || existsSync(resolve(validation.folder, path))) return;
   validation.problem([...at, "path"], `There is no file or folder "${path}". Paths are relative to this file.`);
 }

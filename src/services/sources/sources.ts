@@ -26,7 +26,7 @@ import { type Provider, Registry, release } from "./registry.ts";
 import { type Page, pageOf } from "./text.ts";
 
 /** About 10,000 tokens, which coding clients take in one tool result. */
-export const PAGE_CHARACTERS = 40_000;
+export const PAGE_BYTES = 40_000;
 
 export interface SearchRequest extends Partial<Search> {
   readonly query: string;
@@ -112,7 +112,7 @@ export class Sources {
   }
 
   /** One page of a document. The run has read it once it has been served every page of one version. */
-  async read(call: Call, path: string, { offset = 0, length = PAGE_CHARACTERS } = {}): Promise<Page> {
+  async read(call: Call, path: string, { offset = 0, bytes = PAGE_BYTES } = {}): Promise<Page> {
     const [name, inner] = splitPath(path);
     const source = this.registry.find(call.caller, name);
     if (!source) throw noSuchDocument();
@@ -122,8 +122,8 @@ export class Sources {
       const document = await readAdapted(source.adapter, inner, call);
       own = document?.taint;
       page =
-        document && pageOf({ path: cleanPath(path), digest: textDigest(document.text) }, document.text, offset, length);
-    } else page = await this.library.call("read", cleanPath(path), offset, length);
+        document && pageOf({ path: cleanPath(path), digest: textDigest(document.text) }, document.text, offset, bytes);
+    } else page = await this.library.call("read", cleanPath(path), offset, bytes);
     if (!page) throw noSuchDocument();
     release(call, source, own);
     noteRead(call, { ...page, from: page.offset, to: page.offset + page.text.length });

@@ -23,10 +23,12 @@ export function cutPoint(text: string, from: number, limit: number): number {
   return /[\ud800-\udbff]$/.test(tail) ? limit + 1 : limit;
 }
 
-export function pageOf({ path, digest }: Version, text: string, offset: number, length: number): Page {
+/** A page is bounded in bytes of UTF-8, which follow tokens more closely than characters do. */
+export function pageOf({ path, digest }: Version, text: string, offset: number, bytes: number): Page {
   if (offset > text.length)
     throw new AmbitError("invalid_input", `The offset is past the document's end, ${text.length}.`);
-  const end = cutPoint(text, offset, offset + length);
+  const { read } = new TextEncoder().encodeInto(text.slice(offset, offset + bytes), new Uint8Array(bytes));
+  const end = cutPoint(text, offset, offset + read);
   return {
     path,
     text: text.slice(offset, end),

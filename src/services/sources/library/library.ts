@@ -133,9 +133,9 @@ export class Library {
   }
 
   /** Throws `unreadable_document` for a file that is there but cannot be read. */
-  async read(path: string, offset: number, length: number): Promise<Page | undefined> {
+  async read(path: string, offset: number, bytes: number): Promise<Page | undefined> {
     const document = await this.#current(path);
-    if (document) return pageOf(document, document.text(), offset, length);
+    if (document) return pageOf(document, document.text(), offset, bytes);
     const [name, inner] = splitPath(path);
     const problem = this.#folders.get(name)?.problems.get(inner);
     if (problem) throw new AmbitError("unreadable_document", `${path}: ${problem}`, { status: 422 });
