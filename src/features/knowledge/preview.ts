@@ -1,0 +1,45 @@
+import { z } from "zod";
+import { type Call, defineAction } from "../../kernel/action.ts";
+import { OPERATOR_READ } from "../../kernel/actions/common.ts";
+import type { Kernel } from "../../kernel/feature.ts";
+import { Caller } from "../../kernel/identity/caller.ts";
+import { CLEAN } from "../../kernel/labels.ts";
+import { AmbitError } from "../../protocols/problem.ts";
+import type { Sources } from "../../services/sources/index.ts";
+
+export const previewActions = (kernel: Kernel, sources: Sources) => [
+  defineAction({
+    ...OPERATOR_READ,
+    name: "preview_search",
+    description:
+      "What search_sources would give a new run of an agent. No credential is issued and no run is labelled.",
+    input: z.object({ agent: z.string(), query: z.string().max(100_000) }),
+    async run({ agent, query }, { caller: { config }, id, cancellation, link }) {
+      if (!Object.hasOwn(config.agents, agent)) throw new AmbitError("not_found", "There is no such agent.");
+      const credential = {
+        id: "preview",
+        principal: { kind: "agent", name: agent },
+        taint: CLEAN,
+        createdAt: kernel.now(),
+      } as const;
+      const caller = new Caller([credential], config, kernel.controls, () => "", kernel.now());
+      const [ignore, refuse] = [
+        (): void => {},
+        () => Promise.reject(new AmbitError("forbidden", "A preview changes and calls nothing.")),
+      ];
+      const call: Call = {
+        id,
+        caller,
+        cancellation,
+        link,
+        holds: ignore,
+        onRecord: ignore,
+        annotate: ignore,
+        settle: ignore,
+        commit: refuse,
+        nested: refuse,
+      };
+      return { results: await sources.search(call, { query }) };
+    },
+  }),
+];
