@@ -3,6 +3,7 @@ import { delegation } from "../features/delegation/index.ts";
 import { env } from "../features/env/index.ts";
 import { gateway } from "../features/gateway/index.ts";
 import { host } from "../features/host/index.ts";
+import { knowledge } from "../features/knowledge/index.ts";
 import { operators } from "../features/operators/index.ts";
 import { policy } from "../features/policy/index.ts";
 import { runners } from "../features/runners/index.ts";
@@ -23,6 +24,7 @@ import { network } from "../services/network/index.ts";
 import { outbox } from "../services/outbox/index.ts";
 import { peers } from "../services/peers/index.ts";
 import { sources } from "../services/sources/index.ts";
+import { sourceKinds } from "../services/sources/kinds/index.ts";
 import { tasks } from "../services/tasks/index.ts";
 import { threads } from "../services/threads/index.ts";
 import { webConsole } from "../surfaces/console/index.ts";
@@ -45,11 +47,13 @@ export const FEATURES: readonly Feature[] = [
   peers,
   verifiableCredentials,
   sources,
+  ...sourceKinds,
   outbox,
   // Features
   policy,
   broker,
   gateway,
+  knowledge,
   host,
   env,
   runners,

@@ -4,6 +4,7 @@ import { callCommands } from "./call.ts";
 import { consoleCommands } from "./console.ts";
 import { delegationCommands } from "./delegation.ts";
 import { inboxCommands } from "./inbox.ts";
+import { knowledgeCommands } from "./knowledge.ts";
 import { logCommands } from "./log.ts";
 import { loginCommands } from "./login.ts";
 import { mcpCommands } from "./mcp.ts";
@@ -28,6 +29,7 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   consoleCommands,
   loginCommands,
   logCommands,
+  knowledgeCommands,
   switchCommands,
   workCommands,
   sessionCommands,

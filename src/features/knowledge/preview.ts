@@ -14,7 +14,7 @@ export const previewActions = (kernel: Kernel, sources: Sources) => [
     description:
       "What search_sources would give a new run of an agent. No credential is issued and no run is labelled.",
     input: z.object({ agent: z.string(), query: z.string().max(100_000) }),
-    async run({ agent, query }, { caller: { config }, id, cancellation, link }) {
+    async run({ agent, query }, { caller: { config }, id, cancellation, link, traceparent }) {
       if (!Object.hasOwn(config.agents, agent)) throw new AmbitError("not_found", "There is no such agent.");
       const credential = {
         id: "preview",
@@ -32,6 +32,7 @@ export const previewActions = (kernel: Kernel, sources: Sources) => [
         caller,
         cancellation,
         link,
+        traceparent,
         holds: ignore,
         onRecord: ignore,
         annotate: ignore,
