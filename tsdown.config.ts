@@ -21,5 +21,8 @@ export default defineConfig({
   clean: ["dist/*.js", "dist/workers"],
   logLevel: "warn",
   // These are many small files that every start loads. As one file each they load several times faster.
-  deps: { alwaysBundle: [/^(kysely|commander|yaml)($|\/)/], onlyBundle: false },
+  deps: {
+    alwaysBundle: [/^(kysely|commander|yaml|zod|hono|@hono\/node-server|@modelcontextprotocol\/\w+|ajv)($|\/)/],
+    onlyBundle: false,
+  },
 });

@@ -43,7 +43,7 @@ export const configurationActions = (kernel: Kernel, rollout: Rollout) => [
       const proposed = await kernel.loader.fromFile(file);
       const changed = !isInForce(kernel, proposed.snapshot);
       const notes = changed ? await Promise.all(kernel.parts.map((part) => part.preview?.(proposed) ?? [])) : [];
-      const diff = await diffSnapshots(kernel.config.snapshot, proposed.snapshot);
+      const diff = changed ? await diffSnapshots(kernel.config.snapshot, proposed.snapshot) : "";
       return { changed, digest: snapshotDigest(proposed.snapshot), diff, notes: notes.flat() };
     },
   }),
