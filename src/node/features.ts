@@ -29,6 +29,7 @@ import { tasks } from "../services/tasks/index.ts";
 import { threads } from "../services/threads/index.ts";
 import { webConsole } from "../surfaces/console/index.ts";
 import { actionsApi } from "../surfaces/http/actions.ts";
+import { linkedData } from "../surfaces/linked-data/index.ts";
 import { mcp } from "../surfaces/mcp/index.ts";
 import { oauth } from "../surfaces/oauth/index.ts";
 
@@ -67,6 +68,7 @@ export const FEATURES: readonly Feature[] = [
   webConsole,
   oauth,
   actionsApi,
+  linkedData,
   mcp,
 ];
 

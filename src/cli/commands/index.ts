@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { accessCommands } from "./access.ts";
+import { brokerCommands } from "./broker.ts";
 import { callCommands } from "./call.ts";
 import { consoleCommands } from "./console.ts";
 import { delegationCommands } from "./delegation.ts";
@@ -34,6 +35,7 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   workCommands,
   sessionCommands,
   policyCommands,
+  brokerCommands,
   peerCommands,
   delegationCommands,
   witnessCommands,
