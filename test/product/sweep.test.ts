@@ -1,0 +1,130 @@
+// One sweep over the whole catalog and every route, so that a new action or route is covered without anyone adding it.
+import { Hono } from "hono";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { mcpOverHttp } from "../support/mcp.ts";
+import { makeProject } from "../support/project.ts";
+
+const SECRET = "planted-secret-4f9c";
+const HIDDEN = "planted-document-7b2e";
+const cleanUps = [];
+let [node, actions] = [];
+
+beforeAll(async () => {
+  const config = {
+    sources: { strategy: { path: "strategy", readers: ["leads"] } },
+    roles: { leads: {}, all: { allow: ["*", "@*"] } },
+    agents: { none: {}, all: { roles: ["all"] } },
+    approvals: { holdSeconds: 0 },
+  };
+  node = await makeProject({
+    config,
+    files: { "strategy/plan.md": `# Plan\n\n${HIDDEN}\n` },
+    cleanUp: (step) => cleanUps.push(step),
+  }).start();
+  await node.operator.call("set_secret", { name: "PLANTED", value: SECRET });
+  actions = node.kernel.catalog.all();
+});
+afterAll(() => Promise.all(cleanUps.map((step) => step())));
+
+/** A streamed answer is read only as far as it comes at once. */
+async function send(path, { token, method = "POST", body = {} } = {}) {
+  const headers = { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) };
+  const response = await fetch(node.url + path, {
+    method,
+    headers,
+    redirect: "manual",
+    body: method === "GET" ? undefined : JSON.stringify(body),
+  });
+  const streamed = response.headers.get("content-type")?.includes("event-stream");
+  const text = streamed ? String(await response.body.cancel()) : await response.text();
+  for (const planted of [SECRET, HIDDEN]) expect(text, `${method} ${path}`).not.toContain(planted);
+  expect(text, `${method} ${path}`).not.toMatch(/\n\s+at .*:\d+:\d+|"code":"internal"/);
+  return { status: response.status, code: /"code":"(\w+)"/.exec(text)?.[1] };
+}
+
+const call = (name, options) => send(`/api/actions/${encodeURIComponent(name)}`, options);
+
+function routesOf(kind) {
+  const app = new Hono();
+  for (const part of node.kernel.parts) part[kind]?.(app);
+  return app.routes.map(({ method, path }) => ({
+    method: method === "ALL" ? "GET" : method,
+    path: path.replace(/:\w+(\{[^}]*\})?\??|\*/g, "x"),
+  }));
+}
+
+/** A value for every field that fits its type, so that the call reaches the handler. */
+function plausible(schema, text) {
+  const choice = schema.anyOf?.[0] ?? schema.oneOf?.[0];
+  if (choice || schema.enum || "const" in schema)
+    return choice ? plausible(choice, text) : (schema.enum?.[0] ?? schema.const);
+  if (schema.type === "object")
+    return Object.fromEntries(
+      (schema.required ?? []).map((key) => [key, plausible(schema.properties?.[key] ?? {}, text)]),
+    );
+  return (
+    { array: () => [plausible(schema.items ?? {}, text)], integer: () => 1, number: () => 1, boolean: () => true }[
+      schema.type
+    ]?.() ?? text
+  );
+}
+
+test("with no token, every action and private route is refused", async () => {
+  const publicPaths = new Set(routesOf("publicRoutes").map(({ method, path }) => `${method} ${path}`));
+  const routes = routesOf("routes").filter(({ method, path }) => !publicPaths.has(`${method} ${path}`));
+  expect(Math.min(actions.length, routes.length)).toBeGreaterThan(20);
+  for (const { name } of actions) expect((await call(name)).status, name).toBe(401);
+  for (const { method, path } of routes) expect((await send(path, { method })).status, path).toBe(401);
+});
+
+test("an agent with no role is shown only the helpers, and is refused all that needs a grant", async () => {
+  const agent = await node.agent("none");
+  expect(await (await mcpOverHttp(agent)).names()).toEqual(["await_approval", "whoami"]);
+  for (const { name } of actions.filter((action) => !action.offeredTo))
+    expect((await call(name, agent)).code, name).toBe("unknown_action");
+});
+
+test("no grant gives an agent an action that is for people, over REST or MCP", async () => {
+  const agent = await node.agent("all");
+  const client = await mcpOverHttp(agent);
+  for (const { name } of actions.filter(({ humanOnly }) => humanOnly)) {
+    expect((await call(name, agent)).code, name).toBe("unknown_action");
+    expect((await client.call(name))._meta["ambit/problem"].code, name).toBe("unknown_action");
+  }
+});
+
+test("junk gets a coded refusal from every action", async () => {
+  for (const { name } of actions) {
+    for (const body of [[], "text", 7])
+      expect(await call(name, { token: node.operator.token, body }), name).toEqual({
+        status: 400,
+        code: "invalid_input",
+      });
+  }
+});
+
+test("no route fails inside or gives away what is planted, whoever calls and whatever the body", async () => {
+  const routes = [...routesOf("publicRoutes"), ...routesOf("routes")];
+  for (const token of [undefined, (await node.agent("none")).token, (await node.agent("all")).token]) {
+    for (const { method, path } of routes) {
+      for (const body of method === "GET" ? [{}] : [{}, null, [], "text"])
+        expect((await send(path, { token, method, body })).status, path).not.toBe(500);
+    }
+  }
+});
+
+test.each(["PLANTED", "strategy/plan.md", "plan", "a\0'\"<b>../\ud800"])(
+  "no action that an agent can reach fails inside or gives away what is planted, given %j",
+  async (text) => {
+    const agent = await node.agent("all");
+    // Reads come first, so that nothing planted has been overwritten yet.
+    const reachable = actions
+      .filter(({ humanOnly }) => !humanOnly)
+      .sort((a, b) => Number(b.effect === "read") - Number(a.effect === "read"));
+    for (const { name, input } of reachable)
+      expect(
+        (await call(name, { token: agent.token, body: plausible(input.jsonSchema(), text) })).status,
+        name,
+      ).not.toBe(500);
+  },
+);
