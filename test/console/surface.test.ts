@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { demoFeature } from "../support/demo-feature.ts";
 import { onBothStores } from "../support/postgres.ts";
-import { movableClock, refusal, startProject } from "../support/project.ts";
+import { makeProject, movableClock, refusal, startProject } from "../support/project.ts";
 
 const config = {
   roles: { all: { allow: ["*"] } },
@@ -32,6 +32,27 @@ test("an agent gets neither a link, a session nor the event stream", async () =>
   expect((await signIn(coder)).status).toBe(404);
   expect((await coder.http("/api/events")).status).toBe(404);
   expect((await fetch(`${node.url}/api/events`)).status).toBe(401);
+});
+
+test("a session outlasts a prompt restart, but not a time when another program could have held the port", async () => {
+  const [project, clock] = [makeProject({ config }), movableClock()];
+  let node = await project.start({ now: clock.now });
+  const survives = async (awayMs, samePort) => {
+    const { token } = await (await signIn(await linkOf(node))).json();
+    const port = Number(new URL(node.url).port);
+    await node.stop(0);
+    clock.advance(awayMs);
+    node = await project.start({ now: clock.now, port: samePort ? port : 0 });
+    return Promise.resolve(node.kernel.identity.authenticate({ token })).then(
+      () => true,
+      () => false,
+    );
+  };
+  expect([await survives(5000, true), await survives(0, false), await survives(61_000, true)]).toEqual([
+    true,
+    false,
+    false,
+  ]);
 });
 
 onBothStores("the console", (database) => {

@@ -5,6 +5,7 @@ import { sources } from "../../services/sources/index.ts";
 import { eventStream } from "./events.ts";
 import { assetResponse, pageResponse } from "./files.ts";
 import { SIGN_IN_PATH, sessionActions } from "./sessions.ts";
+import { Vacancy } from "./vacancy.ts";
 import { viewActions } from "./views.ts";
 
 declare module "../../kernel/action.ts" {
@@ -15,6 +16,7 @@ declare module "../../kernel/action.ts" {
 export const webConsole: Feature = {
   name: "console",
   create(kernel) {
+    const vacancy = new Vacancy(kernel);
     let stopping = false;
     return {
       actions: [...sessionActions(kernel), ...viewActions(kernel, kernel.use(sources))],
@@ -25,10 +27,16 @@ export const webConsole: Feature = {
         app.get("/console/*", pageResponse);
       },
       routes(app) {
-        app.post(SIGN_IN_PATH, async (c) => Response.json(await resultFor(c, "open_console_session", {})));
+        app.post(SIGN_IN_PATH, async (c) => {
+          const session = await resultFor(c, "open_console_session", {});
+          vacancy.watch();
+          return Response.json(session);
+        });
         app.get("/api/events", (c) => eventStream(kernel, c, () => stopping));
       },
+      start: () => vacancy.review(),
       stop() {
+        vacancy.mark();
         stopping = true;
       },
     };
