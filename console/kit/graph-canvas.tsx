@@ -1,6 +1,6 @@
 import "@xyflow/react/dist/base.css";
-import { Controls, type Edge, type Node, Position, ReactFlow } from "@xyflow/react";
-import type { ReactNode } from "react";
+import { Controls, type Edge, type Node, Position, ReactFlow, useReactFlow, useViewportStore } from "@xyflow/react";
+import { type ReactNode, useEffect } from "react";
 import { visibleLine } from "../../src/protocols/text.ts";
 import type { GraphProps } from "./graph.tsx";
 
@@ -30,6 +30,17 @@ function columnsOf({ nodes, edges }: GraphProps): string[][] {
   for (const column of columns)
     for (const [row, id] of column.sort((a, b) => parentRow(a) - parentRow(b)).entries()) rows.set(id, row);
   return columns;
+}
+
+/** Below this zoom the labels cannot be read, and panning serves better. */
+const FIT = { minZoom: 0.6, maxZoom: 1, padding: 0.06 };
+
+/** Fits the graph again when its box changes size. */
+function Refit(): ReactNode {
+  const { fitView } = useReactFlow();
+  const width = useViewportStore((state) => state.width);
+  useEffect(() => void (width > 0 && fitView(FIT)), [width, fitView]);
+  return null;
 }
 
 export default function Canvas(props: GraphProps): ReactNode {
@@ -81,7 +92,7 @@ export default function Canvas(props: GraphProps): ReactNode {
         nodes={nodes}
         edges={edges}
         fitView
-        fitViewOptions={{ maxZoom: 1, padding: 0.06 }}
+        fitViewOptions={FIT}
         minZoom={0.15}
         nodesDraggable={false}
         nodesConnectable={false}
@@ -91,6 +102,7 @@ export default function Canvas(props: GraphProps): ReactNode {
         preventScrolling={false}
         proOptions={{ hideAttribution: true }}
       >
+        <Refit />
         <Controls showInteractive={false} />
       </ReactFlow>
     </figure>

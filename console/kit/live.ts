@@ -8,6 +8,8 @@ const RETRY_MS = 1000;
 const SILENCE_MS = 25_000;
 /** The least time between two reads by one query, however busy the node is. */
 const REST_MS = 400;
+/** A slow read rests ten times as long as it took, up to this, so that an open tab costs the node little. */
+const LONGEST_REST_MS = 3000;
 
 // The node is often on this machine, where "offline" means nothing.
 export const queries = new QueryClient({
@@ -16,15 +18,19 @@ export const queries = new QueryClient({
 export const connection = signal<"connecting" | "live" | "lost">("connecting");
 
 const outdated = new Set<Query>();
+const restsUntil = new WeakMap<Query, number>();
 let timer: number | undefined;
 
 /** A read that is under way may have missed the change, so it is repeated once it has ended. */
 function readAgain(): void {
   clearTimeout(timer);
+  const began = Date.now();
   for (const query of outdated) {
-    if (query.state.fetchStatus !== "idle" || Date.now() - query.state.dataUpdatedAt < REST_MS) continue;
+    if (query.state.fetchStatus !== "idle" || began < (restsUntil.get(query) ?? 0)) continue;
     outdated.delete(query);
-    void queries.invalidateQueries({ predicate: (each) => each === query });
+    void queries
+      .invalidateQueries({ predicate: (each) => each === query })
+      .then(() => restsUntil.set(query, began + Math.min(LONGEST_REST_MS, REST_MS + 10 * (Date.now() - began))));
   }
   if (outdated.size > 0) timer = window.setTimeout(readAgain, 50);
 }
@@ -36,6 +42,8 @@ export function refresh(topics?: readonly string[]): void {
     // A refusal is itself logged, so a failing query that followed the log would never rest.
     const heard = topics?.filter((topic) => topic !== "log" || query.state.status !== "error");
     if (live && (!heard || heard.some((topic) => live === true || live.includes(topic)))) outdated.add(query);
+    // A held call keeps an agent waiting, so the inbox gets no rest.
+    if (query.queryKey[0] === "list_inbox") restsUntil.delete(query);
   }
   readAgain();
 }

@@ -7,7 +7,8 @@ import { signal } from "./signal.ts";
 const SHOWN_CHARACTERS = 50_000;
 
 export function Text({ children, mono }: { children: string | number | null | undefined; mono?: boolean }): ReactNode {
-  return <bdi className={mono ? "text mono" : "text"}>{visible(String(children ?? ""))}</bdi>;
+  const text = visible(String(children ?? ""));
+  return <bdi className={`text ${mono ? "mono" : ""} ${/\S{36}/.test(text) ? "" : "words"}`}>{text}</bdi>;
 }
 
 function Block({ text, render }: { text: string; render(shown: string): ReactNode }): ReactNode {

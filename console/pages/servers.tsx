@@ -123,7 +123,7 @@ function Messages(): ReactNode {
           <Table
             rows={messages.filter(matches).reverse()}
             rowKey={(_, index) => index}
-            wideOnly={["Fields"]}
+            wideOnly={["Time"]}
             empty={
               <Empty title="No messages">
                 The node's latest 1,000 show here. AMBIT_LOG_LEVEL=debug makes it say more.

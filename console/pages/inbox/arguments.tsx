@@ -35,7 +35,8 @@ function Edit({ before, after }: { before: string; after: string }): ReactNode {
 }
 
 function Value({ name, value }: { name: string; value: unknown }): ReactNode {
-  if (typeof value === "string" && value !== "") return name === "diff" ? <Diff>{value}</Diff> : <Code>{value}</Code>;
+  if (typeof value === "string" && value !== "")
+    return name === "diff" || value.startsWith("*** Begin Patch") ? <Diff>{value}</Diff> : <Code>{value}</Code>;
   if (!Array.isArray(value) || value.length === 0 || value.length > 100 || !value.every(editFields))
     return <Json value={value} />;
   return (

@@ -90,13 +90,7 @@ function Decision({ item: { id, kind, input } }: { item: InboxItem }): ReactNode
   return (
     <div className="decision stack">
       <Row>
-        <Field
-          id={reasonField}
-          label="Reason"
-          placeholder="Sent to the agent if you deny"
-          value={reason}
-          onChange={setReason}
-        />
+        <Field id={reasonField} label="Reason" placeholder="Optional" value={reason} onChange={setReason} />
         {kind === "call" && (
           <Field label="Approve" options={SCOPES} value={scope} onChange={(value) => setScope(value as Scope)} />
         )}
