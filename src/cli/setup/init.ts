@@ -2,6 +2,7 @@ import { existsSync, writeFileSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
 import { Document, isScalar, visit } from "yaml";
 import { listToolsOf } from "../../features/gateway/probe.ts";
+import { findOrScaffoldKnowledge } from "../../features/knowledge/scaffold.ts";
 import { configLoader } from "../../node/features.ts";
 import { findConfigFile, homeFor } from "../../platform/home.ts";
 import { Processes } from "../../platform/processes.ts";
@@ -137,9 +138,13 @@ export async function init(project: Project, given: string | undefined, options:
     }),
   ).finally(() => processes.stopAll());
 
-  const text = configText(file, servers, {});
-  await configLoader().compile({ name: basename(file), text, files: {} }, folder, 0);
+  const knowledge = findOrScaffoldKnowledge(folder, [READERS]);
+  if (knowledge.created.length > 0)
+    notes.push(`The project had no documents, so these were started: ${knowledge.created.join(", ")}.`);
+  const text = configText(file, servers, knowledge.config);
   writeFileSync(file, text);
+  // A mistake can come from a file that this one names, such as a registry of context rules.
+  await configLoader().fromFile(file);
   if (moved.size > 0)
     notes.push(
       `Now in the secret store: ${[...moved].join(", ")}. The clients' own files still hold them, until: ambit connect --remove-direct`,

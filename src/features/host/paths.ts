@@ -1,15 +1,13 @@
-import { lstatSync, readlinkSync, realpathSync } from "node:fs";
+import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve, sep } from "node:path";
 
 const MAX_LINKS = 40;
 
 /** Where an absolute path really leads, links followed, whether or not its end exists yet. */
 export function realPath(path: string, links = 0): string {
-  try {
-    return realpathSync.native(path);
-  } catch {
-    if (dirname(path) === path) return path;
-  }
+  // Most words of a command are no file, and asking first is much cheaper than an exception.
+  if (existsSync(path)) return realpathSync.native(path);
+  if (dirname(path) === path) return path;
   const real = join(realPath(dirname(path), links), basename(path));
   try {
     // Writing to a link whose target is missing creates the target.

@@ -44,9 +44,27 @@ function fromProgram(words: readonly string[]): readonly string[] {
   return start === -1 ? [] : words.slice(start);
 }
 
+/** A here-document is data, unless a shell reads it or fills a command's output into it. */
+function withoutHereDocuments(text: string): string {
+  let open: { end: string; literal: boolean } | undefined;
+  const lines = text.split("\n");
+  const present = new Set(lines.map((line) => line.trim()));
+  const isCommand = (line: string): boolean => {
+    if (open) {
+      if (line.trim() === open.end) open = undefined;
+      return open?.literal === false && /\$\(|`/.test(line);
+    }
+    const [, quote, end] = /(?<!<)<<-? *(['"]?)([A-Za-z_]\w*)\1/.exec(line) ?? [];
+    if (end && present.has(end) && !line.split(/[\s|/]/).some((word) => SHELL.test(word)))
+      open = { end, literal: quote !== "" };
+    return true;
+  };
+  return lines.filter(isCommand).join("\n");
+}
+
 /** With the commands inside `sh -c "…"` and `"$(…)"`. */
 function allCommands(text: string, depth = 0): Words[] {
-  return simpleCommands(text).flatMap((words) => {
+  return simpleCommands(withoutHereDocuments(text)).flatMap((words) => {
     const runsText = SHELL.test(basename(fromProgram(words)[0] ?? ""));
     const inner = words.filter((word) => (runsText && /\s/.test(word)) || word.includes("$("));
     return [words, ...(depth < MAX_NESTING ? inner.flatMap((word) => allCommands(word, depth + 1)) : [])];
