@@ -1,0 +1,127 @@
+import { parse as parseJsonc } from "jsonc-parser";
+import { parse as parseToml } from "smol-toml";
+import { expect, test } from "vitest";
+import { fixtureServer } from "../support/mcp.ts";
+import { clientProject } from "./support.ts";
+
+const config = {
+  mcpServers: { fix: fixtureServer(), gone: { command: "./absent" } },
+  roles: { coder: { allow: ["fix__peek", "fix__big"], ask: ["fix__echo", "fix__count"] } },
+  agents: { coder: { roles: ["coder"] } },
+};
+
+const decisions = (project, actions) =>
+  Promise.all(actions.map(async (action) => (await project.ambit("explain", "coder", action)).decision));
+
+test("Claude Code: rules carry over, direct entries go, and disconnect restores every byte with no node", async () => {
+  const files = {
+    ".mcp.json": `\uFEFF{\r\n\t// Mine.\r\n\t"mcpServers": {\r\n\t\t"fix": { "command": "x" },\r\n\t\t"gone": { "command": "y" }\r\n\t}\r\n}\r\n`,
+    ".claude/settings.local.json": {
+      permissions: { allow: ["Bash(ls:*)", "mcp__fix__echo"] },
+      hooks: { PreToolUse: [{ matcher: "Bash", hooks: [{ type: "command", command: "mine" }] }] },
+    },
+    "~/.claude/settings.json": { permissions: { deny: ["mcp__fix__big", "mcp__gone"] } },
+  };
+  const project = clientProject({ config, files });
+  const names = [".mcp.json", ".claude/settings.local.json", "AGENTS.md"];
+  const before = names.map(project.read);
+  const dry = await project.cli(["connect", "claude", "--agent", "coder", "--dry-run"]);
+  expect(dry.stdout).toMatch(/^\+.*"ambit": \{/m);
+  expect(names.map(project.read)).toEqual(before);
+
+  await project.ambit("connect", "claude", "--agent", "coder", "--remove-direct");
+  expect(project.read(".mcp.json")).toMatch(/^\uFEFF\{\r\n\t\/\/ Mine\.(\r\n[^\n]*)+$/);
+  expect(Object.keys(parseJsonc(project.read(".mcp.json").slice(1)).mcpServers)).toEqual(["gone", "ambit"]);
+  const { hooks, permissions } = JSON.parse(project.read(".claude/settings.local.json"));
+  expect(permissions.allow).toEqual(["Bash(ls:*)", "mcp__fix__echo", "mcp__ambit"]);
+  expect(hooks.PreToolUse.map((group) => group.hooks[0])).toMatchObject([
+    { command: "mine" },
+    { timeout: 135, onFailure: "block" },
+  ]);
+  expect(project.read("AGENTS.md")).toContain("read_source");
+  expect(names.map(project.read).join()).not.toMatch(/ambit_[\w-]{43}/);
+  expect(await decisions(project, ["fix__echo", "fix__count", "fix__big", "fix__crash", "host__shell"])).toEqual([
+    "allow",
+    "ask",
+    "deny",
+    "deny",
+    "allow",
+  ]);
+  expect((await project.ambit("connect", "claude", "--agent", "coder")).changed).toEqual([]);
+
+  await project.ambit("stop");
+  await project.ambit("disconnect");
+  expect(names.map(project.read)).toEqual(before);
+});
+
+test("Codex: comments stay, and disconnect keeps what was edited since", async () => {
+  const toml = `# Mine.
+features = { apps = false, unified_exec_tty = true }
+note = """
+[mcp_servers.fix]
+"""
+
+[mcp_servers.fix]
+command = "x"
+disabled_tools = ["big"]
+[mcp_servers.fix.tools.echo]
+approval_mode = "approve"
+
+# The other one.
+[mcp_servers.other]
+command = "y" # Why.
+`;
+  const project = clientProject({ config, files: { ".codex/config.toml": toml, "AGENTS.md": "# Ours\n" } });
+  await project.ambit("connect", "codex", "--agent", "coder", "--remove-direct");
+  const connected = project.read(".codex/config.toml");
+  for (const comment of ["# Mine.", "# The other one.", "# Why."]) expect(connected).toContain(comment);
+  expect(Object.keys(parseToml(connected).mcp_servers)).toEqual(["other", "ambit"]);
+  expect(parseToml(connected).features).toEqual({ apps: false, unified_exec_tty: false });
+  expect(await decisions(project, ["fix__echo", "fix__big"])).toEqual(["allow", "deny"]);
+
+  project.write(".codex/config.toml", `model = "later"\n${connected}`);
+  project.write("AGENTS.md", `${project.read("AGENTS.md")}More.\n`);
+  project.write(
+    ".codex/hooks.json",
+    JSON.stringify({ ...JSON.parse(project.read(".codex/hooks.json")), description: "mine" }),
+  );
+  await project.ambit("disconnect", "codex");
+  expect(parseToml(project.read(".codex/config.toml"))).toEqual({ model: "later", ...parseToml(toml) });
+  expect(project.read("AGENTS.md")).toBe("# Ours\nMore.\n");
+  expect(JSON.parse(project.read(".codex/hooks.json"))).toEqual({ hooks: {}, description: "mine" });
+});
+
+test.skipIf(process.platform !== "linux")("the other clients get an entry and no grant", async () => {
+  const project = clientProject({ config: { agents: { coder: {} } } });
+  const places = {
+    cursor: [".cursor/mcp.json", "mcpServers"],
+    vscode: [".vscode/mcp.json", "servers"],
+    "claude-desktop": ["~/.config/Claude/claude_desktop_config.json", "mcpServers"],
+  };
+  for (const [client, [file, key]] of Object.entries(places)) {
+    expect((await project.ambit("connect", client, "--agent", "coder")).changed).not.toContain(project.configFile);
+    expect(JSON.parse(project.read(file))[key].ambit.args).toEqual(expect.arrayContaining(["mcp", "coder", client]));
+  }
+  await project.ambit("disconnect");
+  for (const file of ["AGENTS.md", ...Object.values(places).map(([file]) => file)])
+    expect(project.read(file)).toBeUndefined();
+});
+
+test("a file that does not parse, an unknown agent or an unapplied edit changes nothing", async () => {
+  const project = clientProject({
+    config: { agents: { coder: {} } },
+    files: { ".claude/settings.local.json": '{"hooks": ' },
+  });
+  const refused = async (args, message) =>
+    expect(await project.cli(["connect", ...args])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(message),
+    });
+  await refused(["claude", "--agent", "coder"], "settings.local.json:1");
+  expect([project.read(".claude/settings.local.json"), project.read(".mcp.json")]).toEqual(['{"hooks": ', undefined]);
+  await refused(["codex", "--agent", "codr"], 'Did you mean "coder"');
+  await project.ambit("serve", "--detach", "--port", "0");
+  project.configure({ roles: { all: { allow: ["*"] } }, agents: { coder: { roles: ["all"] } } });
+  await refused(["codex", "--agent", "coder"], "ambit apply");
+  expect(project.read(".codex/config.toml")).toBeUndefined();
+});
