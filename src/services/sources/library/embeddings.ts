@@ -54,7 +54,7 @@ export class Embeddings {
         for (const [passage, vector] of (this.#vectors.get(document) ?? []).entries()) {
           const score = wanted && vector?.length === wanted.length ? dot(wanted, vector) : 0;
           // Cosines lie close together, so a lesser source's full discount would bury it.
-          if (score > 0) best.offer(document, passage, score, weight ** 0.1);
+          if (score > 0) best.offer(document, passage, score * weight ** 0.1);
         }
       }
     }

@@ -1,20 +1,15 @@
-/** BM25 over passages, then a second look at the best few for query terms that stand close together. */
+/** BM25 over passages. */
 import { byPath } from "../paths.ts";
 import { type Indexed, REPEATS, type Shard } from "./shard.ts";
 import { isStopWord, termsOf } from "./terms.ts";
 
 const K1 = 1.2;
 const B = 0.75;
-const PROXIMITY_WEIGHT = 0.3;
-const PROXIMITY_WINDOW = 4;
-const RERANKED = 20;
 const MOST_QUERY_TERMS = 512;
 
 export interface Ranked {
   readonly document: Indexed;
   readonly passage: number;
-  /** Its source's. */
-  readonly weight: number;
   score: number;
 }
 
@@ -33,15 +28,14 @@ export class Best {
   }
 
   /** Offer a document's passages one after another. */
-  offer(document: Indexed, passage: number, unweighted: number, weight: number): void {
-    const score = unweighted * weight;
+  offer(document: Indexed, passage: number, score: number): void {
     if (score < this.#floor || (this.#only !== undefined && document.path !== this.#only)) return;
     const last = this.#kept.at(-1);
     if (this.#only === undefined && last?.document === document) {
       if (score <= last.score) return;
       this.#kept.pop();
     } else if (this.#kept.length > 4 * this.#limit) this.#floor = this.result().at(-1)?.score ?? 0;
-    this.#kept.push({ document, passage, score, weight });
+    this.#kept.push({ document, passage, score });
   }
 
   result(): Ranked[] {
@@ -62,22 +56,6 @@ function passagesWith(term: string, { postings, owners, passages }: Shard): numb
   return list.reduce((count, posting) => count + (owners[Math.floor(posting / REPEATS)] ? 1 : 0), 0);
 }
 
-/** Each pair of different query terms that stand near each other counts once, by its commoner term and its gap. */
-function proximity(text: string, rarity: ReadonlyMap<string, number>): number {
-  const terms = termsOf(text).filter((term) => !isStopWord(term));
-  const pairs = new Map<string, number>();
-  for (const [at, term] of terms.entries()) {
-    const own = rarity.get(term);
-    for (let gap = 1; own && gap <= PROXIMITY_WINDOW; gap++) {
-      const other = terms[at + gap] ?? term;
-      const value = other === term ? 0 : Math.min(own, rarity.get(other) ?? 0) / gap;
-      const key = value > 0 && (term < other ? `${term} ${other}` : `${other} ${term}`);
-      if (key && value > (pairs.get(key) ?? 0)) pairs.set(key, value);
-    }
-  }
-  return [...pairs.values()].reduce((sum, value) => sum + value, 0);
-}
-
 let scores = new Float64Array(0);
 
 /** Every statistic comes from `shards` alone. */
@@ -91,7 +69,7 @@ export function rank(shards: readonly Shard[], query: string, limit: number, onl
       return [term, Math.log(1 + (passages - found + 0.5) / (found + 0.5))];
     }),
   );
-  const best = new Best(Math.max(limit, RERANKED), only);
+  const best = new Best(limit, only);
   for (const { postings, owners, lengths, weight } of shards) {
     if (scores.length < owners.length) scores = new Float64Array(2 * owners.length);
     for (const [term, idf] of rarity) {
@@ -107,12 +85,8 @@ export function rank(shards: readonly Shard[], query: string, limit: number, onl
       if (score === 0) continue;
       scores[slot] = 0;
       const owner = owners[slot];
-      if (owner) best.offer(owner, slot - owner.first, score, weight);
+      if (owner) best.offer(owner, slot - owner.first, score * weight);
     }
   }
-  const ranked = best.result();
-  for (const each of rarity.size > 1 ? ranked.slice(0, RERANKED) : []) {
-    each.score += each.weight * PROXIMITY_WEIGHT * proximity(each.document.text(each.passage), rarity);
-  }
-  return ranked.sort(bestFirst).slice(0, limit);
+  return best.result();
 }
