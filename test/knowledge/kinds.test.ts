@@ -1,0 +1,109 @@
+import { expect, test } from "vitest";
+import { defineSourceKind, z } from "../../dist/index.js";
+import { serveHttp } from "../support/http.ts";
+import { everythingServer } from "../support/mcp.ts";
+import { refusal } from "../support/project.ts";
+import { commitAll, found, STAFF, startWithDocs } from "./support.ts";
+
+async function startWith(source, files = {}, config = {}, more = {}) {
+  const node = await startWithDocs(
+    { "docs/a.md": "A", ...files },
+    { ...config, sources: { it: { ...source, ...STAFF } } },
+    more,
+  );
+  return {
+    ...node,
+    query: async (query) => (await node.coder.call("query_source", { source: "it", ...query })).records,
+  };
+}
+
+test("JSON Lines filter by time, field and words, newest first", async () => {
+  const lines = Array.from({ length: 3000 }, (_, n) =>
+    JSON.stringify({ n, ts: 1_700_000_000 + n, user: { id: n % 1000 }, note: `é${n}` }),
+  );
+  const { query, coder } = await startWith(
+    { kind: "jsonl", path: "e.jsonl" },
+    { "e.jsonl": `\ufeff${lines.join("\r\n")}\r\n\r\n{"cut` },
+  );
+  const numbers = async (filter) => (await query(filter)).map(({ n }) => n);
+  expect(await numbers({ where: { "user.id": 0 } })).toEqual([2000, 1000, 0]);
+  expect(await numbers({ since: "2023-11-14T22:13:21Z", until: "2023-11-14T23:13:23+01:00" })).toEqual([2, 1]);
+  expect(await numbers({ text: "É2999" })).toEqual([2999]);
+  expect(await query({ where: { malformed: true } })).toEqual([{ malformed: true, text: '{"cut' }]);
+  expect(await coder.call("query_source", { source: "it", limit: 1 })).toMatchObject({ truncated: true });
+  expect((await refusal(query({ since: "01/02/2024" }))).code).toBe("invalid_input");
+  expect(await found(coder, "é2999", { source: "it" })).toEqual(["it/latest"]);
+  expect((await coder.call("read_source", { path: "it/latest" })).text).toContain(lines.at(-1));
+});
+
+test("a log file gives times, levels and fields, and keeps a stack trace with its line", async () => {
+  const log =
+    '2026-03-04 08:00:00,120 INFO started port=80\n2026-03-05T09:00:00Z ERROR failed user="a b"\n  at charge()\n';
+  const { query } = await startWith({ kind: "log", path: "app.log" }, { "app.log": log });
+  expect(await query({ until: "2026-03-05" })).toMatchObject([{ level: "info", port: "80" }]);
+  expect(await query({ text: "charge", where: { level: ["warn", "error"] } })).toMatchObject([{ user: "a b" }]);
+});
+
+test("metrics come from an endpoint in Prometheus's format", async () => {
+  const server = await serveHttp((_, response) =>
+    response.end('# TYPE hits counter\nhits{path="/a\\"}",code="200"} 7\nhits{code="500"} 1e2\nup +Inf\n'),
+  );
+  const { query } = await startWith({ kind: "metrics", url: server.url });
+  expect(await query({ where: { "labels.code": 200 } })).toMatchObject([
+    { name: "hits", labels: { path: '/a"}' }, value: 7 },
+  ]);
+  expect((await query({})).map(({ value }) => value)).toEqual([7, 100, "+Inf"]);
+  server.close();
+  expect((await refusal(query({}))).code).toBe("unavailable");
+});
+
+test("git history gives the commits that touch a folder", async () => {
+  const { query, project, coder } = await startWith({ kind: "git", path: "docs" });
+  commitAll(project, "Start");
+  project.write("docs/é.md", "B");
+  commitAll(project, "Raise the fee\n\nCosts rose.");
+  project.write("elsewhere.md", "C");
+  commitAll(project, "Elsewhere");
+  expect((await query({})).map(({ subject }) => subject)).toEqual(["Raise the fee", "Start"]);
+  expect(await query({ where: { files: "é.md" } })).toMatchObject([{ body: "Costs rose." }]);
+  const [path] = await found(coder, "costs", { source: "it" });
+  expect((await coder.call("read_source", { path })).text).toContain("Raise the fee");
+});
+
+test("the node's own log is a source, without inputs or results", async () => {
+  const { query, coder } = await startWith({ kind: "audit" });
+  await refusal(coder.call("read_source", { path: "docs/canary.md" }));
+  const records = await query({ since: "2020-01-01", where: { agent: "coder", outcome: "failed" } });
+  expect(records).toMatchObject([{ action: "read_source", code: "not_found" }]);
+  expect(JSON.stringify(await query({}))).not.toContain("canary");
+});
+
+test("an upstream's resource is read through the gateway, as the caller", async () => {
+  const source = { kind: "mcp", server: "up", uri: "demo://resource/static/document/architecture.md" };
+  const roles = { staff: {}, leads: { inherits: ["staff"], allow: ["up__resource:read"] } };
+  const { coder, agent, log } = await startWith(source, {}, { roles, mcpServers: { up: everythingServer() } });
+  const lead = await agent("lead");
+  expect(await found(lead, "architecture")).toEqual([]);
+  expect(await found(lead, "architecture", { source: "it" })).toEqual(["it/content"]);
+  expect(await log({ action: "up__resource:read" })).toMatchObject([{ agent: "lead" }]);
+  expect((await refusal(coder.call("read_source", { path: "it/content" }))).message).toContain("up__resource:read");
+});
+
+test("an application adds a kind, whose documents can have readers of their own", async () => {
+  const kind = defineSourceKind({
+    kind: "tickets",
+    options: z.object({ queue: z.string() }),
+    open: ({ queue }) => ({
+      documents: () => [
+        { path: "1", text: `Printer jam in ${queue}` },
+        { path: "2", text: "Printer budget", taint: { labels: ["confidential"], readers: [["leads"]] } },
+      ],
+    }),
+  });
+  const { coder, agent } = await startWith({ kind: "tickets", queue: "support" }, {}, {}, { features: [kind] });
+  const lead = await agent("lead");
+  expect(await found(lead, "printer")).toHaveLength(2);
+  expect((await lead.call("whoami", {})).labels).toEqual(["confidential"]);
+  expect(await found(coder, "printer support")).toEqual(["it/1"]);
+  expect((await refusal(coder.call("read_source", { path: "it/2" }))).code).toBe("not_found");
+});
