@@ -171,9 +171,8 @@ export class Steps {
     for (const need of over) {
       workflow.open--;
       if (need.status !== "done") workflow.undone++;
-      for (const id of need.dependents) {
-        const [waiting] = await meetNeed(tx.db, { workflow: workflow.id, id });
-        const status = waiting ? afterNeed(need.status, waiting.unmet) : "waiting";
+      for (const { id, unmet } of await meetNeed(tx.db, workflow.id, need.dependents)) {
+        const status = afterNeed(need.status, unmet);
         if (status === "waiting") continue;
         const dependent = await loadStep(tx.db, workflow.id, id);
         if (status === "running") await this.#enter(tx, workflow, dependent, status);

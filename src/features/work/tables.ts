@@ -142,16 +142,38 @@ const updateStep = prepared(
       .where("id", "=", id),
 );
 
-/** Gives the needs that a waiting step has left. */
-export const meetNeed = prepared((db, { workflow, id }: StepKey) =>
-  db
-    .updateTable("workflow_steps")
-    .set((eb) => ({ unmet: eb("unmet", "-", 1) }))
-    .where("workflow", "=", workflow)
-    .where("id", "=", id)
-    .where("status", "=", "waiting")
-    .returning("unmet"),
+const IDS_PER_UPDATE = 32;
+
+/** One prepared statement for each number of ids. */
+const meetNeedOf = Array.from({ length: IDS_PER_UPDATE + 1 }, (_, count) =>
+  prepared((db, args: Record<string, string>) =>
+    db
+      .updateTable("workflow_steps")
+      .set((eb) => ({ unmet: eb("unmet", "-", 1) }))
+      .where("workflow", "=", args.workflow as string)
+      .where(
+        "id",
+        "in",
+        Array.from({ length: count }, (_, at) => args[at] as string),
+      )
+      .where("status", "=", "waiting")
+      .returning(["id", "unmet"]),
+  ),
 );
+
+/** Counts one need as over for each of these steps that still waits. Gives how many each has left. */
+export async function meetNeed(
+  db: Db,
+  workflow: string,
+  ids: readonly string[],
+): Promise<Pick<Step, "id" | "unmet">[]> {
+  const left = [];
+  for (let at = 0; at < ids.length; at += IDS_PER_UPDATE) {
+    const some = ids.slice(at, at + IDS_PER_UPDATE);
+    left.push(...((await meetNeedOf[some.length]?.(db, { ...Object.fromEntries(some.entries()), workflow })) ?? []));
+  }
+  return left;
+}
 
 const insertRows = bulkInsert("workflow_steps", [
   "workflow",

@@ -79,6 +79,8 @@ export class Worker {
   }
 
   async #claimAndRun(): Promise<void> {
+    // Runs that end in this turn queue their steps first, so that one transaction both frees slots and fills them.
+    await new Promise((resolve) => process.nextTick(resolve));
     try {
       const { runs, dueAt } = await this.#kernel.commit((tx) => this.#claim(tx));
       for (const run of runs) this.#runs.set(run, this.#run(run));
@@ -154,22 +156,15 @@ export class Worker {
     for (;;) {
       try {
         const ended = this.#kernel.commit(step);
-        queueMicrotask(() => this.#lookSoon());
+        this.look();
         await ended;
         return;
       } catch (error) {
         const storeFault = error instanceof AmbitError && error.code === "log_unavailable";
         if (!storeFault || this.#state === "stopped") throw error;
         await new Promise((resolve) => setTimeout(resolve, STORE_RETRY_MS));
-      } finally {
-        this.look();
       }
     }
-  }
-
-  /** After the runs that end in this turn have queued their steps, and before those are committed. */
-  #lookSoon(): void {
-    process.nextTick(() => this.look());
   }
 
   async #finish(tx: Tx, row: JobRow, last?: Step<unknown>): Promise<void> {

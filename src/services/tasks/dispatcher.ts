@@ -41,6 +41,11 @@ export class Dispatcher {
       failed: async (tx, { key }, error) => this.lifecycle.conclude(tx, await loadTask(tx.db, key), error),
     });
     this.lifecycle = new Lifecycle(kernel, runners, enclaves, queue);
+    // A kill can be committed together with the admission, before there is a run to end.
+    kernel.changes.on(
+      KILL_TOPIC,
+      (id) => void Object.assign(this.#admitted.get(id) ?? {}, { cancelReason: "Killed." }),
+    );
     for (const topic of [KILL_TOPIC, "controls", "credential", "config"])
       kernel.changes.on(topic, () => this.#review());
   }
@@ -69,9 +74,7 @@ export class Dispatcher {
     this.#expiryTimer ??= setInterval(() => this.#review().catch(() => {}), EXPIRY_CHECK_MS);
     const unlink = job.cancellation.onCancel(() => attempt.stop(new Interrupted()));
     try {
-      // A kill may have been committed together with the admission, before there was a run to hear of it.
-      const { cancelReason } = await loadTask(this.#shop.kernel.store.db, job.key);
-      if (cancelReason) throw new AmbitError("cancelled", cancelReason);
+      if (attempt.task.cancelReason) throw new AmbitError("cancelled", attempt.task.cancelReason);
       const parent = await this.lifecycle.parentOf(attempt.task);
       if (!parent) throw unauthenticated("");
       await attempt.perform(parent, this.lifecycle.origins.get(attempt.task.origin));

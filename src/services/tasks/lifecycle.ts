@@ -1,7 +1,7 @@
 import { reserve } from "../../kernel/budget.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
-import { labelRun, loadChain, revokeCredential } from "../../kernel/identity/credentials.ts";
+import { labelRun, loadChain, type Principal, revokeCredential } from "../../kernel/identity/credentials.ts";
 import { CLEAN, mergeTaint } from "../../kernel/labels.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import type { EntryOutcome } from "../../kernel/log/entry.ts";
@@ -37,6 +37,8 @@ export class Lifecycle {
   readonly #runners: Runners;
   readonly #enclaves: Enclaves;
   readonly #queue: Queue<null>;
+  /** Tasks come in runs from one parent, and whom a credential acts as never changes. */
+  #latestParent: { id: string; principal: Principal | undefined } | undefined;
 
   constructor(kernel: Kernel, runners: Runners, enclaves: Enclaves, queue: Queue<null>) {
     [this.#kernel, this.#runners, this.#enclaves, this.#queue] = [kernel, runners, enclaves, queue];
@@ -141,7 +143,13 @@ export class Lifecycle {
 
   /** The parent may have been issued in this very step, so it is read through the transaction. */
   async #inheritedAgent(tx: Tx, { parent, runner }: TaskSpec): Promise<string> {
-    const principal = (await loadChain(tx.db, parent)).find((link) => link.principal)?.principal;
+    if (this.#latestParent?.id !== parent) {
+      this.#latestParent = {
+        id: parent,
+        principal: (await loadChain(tx.db, parent)).find((link) => link.principal)?.principal,
+      };
+    }
+    const { principal } = this.#latestParent;
     return principal && principal.kind !== "person" ? principal.name : `runner:${runner}`;
   }
 
