@@ -61,6 +61,33 @@ function marked(prefix: string): [pid: number, marker: string][] {
   });
 }
 
+/** A process's parent, and when it started, which tells it from a later one with the same id. */
+function lineageOf(pid: number): { parent: number; started: string | undefined } | undefined {
+  try {
+    const fields = readFileSync(`/proc/${pid}/stat`, "latin1")
+      .replace(/^.*\) /s, "")
+      .split(" ");
+    return { parent: Number(fields[1]), started: fields[19] };
+  } catch {
+    return undefined;
+  }
+}
+
+/** Adds all that descend from these processes to `found`: one that has dropped the marker and the group has no other trace. */
+function addDescendants(roots: readonly number[], found: Map<number, string | undefined>): void {
+  if (process.platform !== "linux") return;
+  const all = readdirSync("/proc")
+    .filter((name) => /^\d+$/.test(name))
+    .map((name) => ({ pid: Number(name), ...lineageOf(Number(name)) }));
+  const ancestors = new Set(roots);
+  for (const ancestor of ancestors) {
+    for (const { pid, started } of all.filter(({ parent }) => parent === ancestor)) {
+      ancestors.add(pid);
+      found.set(pid, started);
+    }
+  }
+}
+
 /** Starts programs that get none of the node's secrets and do not outlive it. */
 export class Processes {
   readonly #project: string;
@@ -85,10 +112,19 @@ export class Processes {
     const marker = `${this.#project}${process.pid}:${shortId()}`;
     const started = spawn(command, args, { cwd, env: { ...this.#env, ...env, [MARKER]: marker }, detached: true });
     const { pid } = started;
+    const descendants = new Map<number, string | undefined>();
     const signalTree = (signal: NodeJS.Signals): void => {
       if (pid === undefined || !this.#running.has(pid)) return;
+      const running = started.exitCode === null && started.signalCode === null;
+      const known = [...descendants]
+        .filter(([each, since]) => lineageOf(each)?.started === since)
+        .map(([each]) => each);
+      const strays = new Set([...(running ? [pid] : []), ...known, ...marked(marker).map(([each]) => each)]);
+      descendants.clear();
+      for (const each of strays) descendants.set(each, lineageOf(each)?.started);
+      if (strays.size > 0) addDescendants([...strays], descendants);
       send(-pid, signal);
-      for (const [stray] of marked(marker)) if (stray !== pid) send(stray, signal);
+      for (const stray of descendants.keys()) if (stray !== pid) send(stray, signal);
     };
     // A write to a program that has ended is reported by its exit.
     started.stdin.on("error", () => {});
