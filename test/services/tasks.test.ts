@@ -78,7 +78,10 @@ test("with no sandbox a run is refused, with the fix", async () => {
 
 describe.skipIf(!hasSandbox)("in the sandbox", () => {
   test("a run writes only in its enclave, cannot read the node's state, and reaches only the node", async () => {
-    const { run, project } = await start({ config: { agents: { coder: {} } } });
+    const { run, project } = await start({
+      config: { agents: { coder: {} }, sources: { plans: { path: "../plans" } } },
+      files: { "../plans/secret.md": "closed" },
+    });
     project.write("node_modules/installed/index.js", "");
     const other = createServer((_, response) => response.end("reached")).listen(0, "127.0.0.1");
     onTestFinished(() => other.close());
@@ -90,6 +93,7 @@ describe.skipIf(!hasSandbox)("in the sandbox", () => {
       agent: "coder",
       prompt: [
         "echo inside >mine; git status --short",
+        `cat ${project.path("../plans/secret.md")}`,
         "echo broken >.git && echo changed the link",
         `echo x >${project.path("outside")}`,
         `test -r ${join(project.home, "master.key")} && echo read the key`,

@@ -82,7 +82,10 @@ export class Checkpoints {
     const previous = wanted.supersedes ? await this.find(wanted.supersedes, tx.db) : latest?.checkpoint;
     if (wanted.supersedes && previous?.agent !== agent)
       throw new AmbitError("not_found", "There is no such earlier checkpoint.");
-    const content: NewCheckpoint = JSON.parse(this.#kernel.secrets.redactJson(JSON.stringify(wanted)));
+    // A broken character has no canonical form, and must not keep a workflow from ending.
+    const content: NewCheckpoint = JSON.parse(this.#kernel.secrets.redactJson(JSON.stringify(wanted)), (_, value) =>
+      typeof value === "string" ? value.toWellFormed() : value,
+    );
     const dated = { ...content, id: `urn:checkpoint:${newId()}`, timestamp: new Date(tx.now).toISOString() };
     const links = { supersedes: previous?.id, previousSignature: previous?.signature };
     const unsigned = { ...dated, ...links, contentHash: hashOf(dated), signer: didKeyOf(this.#key) };

@@ -107,7 +107,7 @@ export class Attempt implements Run {
       if (this.task.spec.cleanup) await this.#cleanUp(this.task.spec.cleanup);
     } finally {
       await this.#output.close();
-      if (this.#place) await removeFolder(scratchOf(this.#shop.kernel, this.task));
+      if (this.#place || this.task.runs) await removeFolder(scratchOf(this.#shop.kernel, this.task));
     }
   }
 

@@ -26,10 +26,10 @@ export async function makePlace(kernel: Kernel, task: Task, site: Site | undefin
   await mkdir(join(home, "tmp"), { recursive: true });
   if (site) {
     const { packages, path } = site.worktree;
-    return { work: path, home, visible: [packages, site.workspace.repository, join(path, ".git")] };
+    return { work: path, home, agent: task.agent, visible: [packages, site.workspace.repository, join(path, ".git")] };
   }
   await mkdir(join(scratch, "work"), { recursive: true });
-  return { work: join(scratch, "work"), home, visible: [] };
+  return { work: join(scratch, "work"), home, agent: task.agent, visible: [] };
 }
 
 /** A task's files in its enclave. */

@@ -49,7 +49,7 @@ export function runnersOfAgent({ kernel, tasks }: Engine, nameOrDid: string): st
 }
 
 /** A script is chosen to plan or to take free-form tasks only if nothing else could be meant. */
-function executors(engine: Engine, { runner, agents }: Input): string[] {
+function executors(engine: Engine, { runner, agents }: Pick<Input, "runner" | "agents">): string[] {
   const { runners } = engine.tasks;
   if (agents?.length) {
     const missing = agents.find((agent) => runnersOfAgent(engine, agent).length === 0);
@@ -108,12 +108,14 @@ export function startWorkflow(engine: Engine) {
       const { planner, arbiter, reviewer, archivist, check, budget } = kernel.config.read(workflowSettings).workflows;
       const runners = executors(engine, given);
       const plan = planOf(engine, given, runners);
-      const roles = { arbiter, reviewer, archivist, planner: plan ? undefined : (planner ?? runners[0]) };
+      // A Planner runs before anyone has approved anything, so an agent does not get to choose its runner.
+      const [planning] = caller.kind === "person" ? runners : executors(engine, {});
+      const roles = { arbiter, reviewer, archivist, planner: plan ? undefined : (planner ?? planning) };
       const used = new Set(plan?.tasks.map((task) => task.runner ?? runners[0]) ?? [runners[0]]);
       const kinds = [...used].map((name) => (name ? tasks.runners.get(name).kind : undefined));
       const fileless = kinds.every((kind) => kind?.fileless);
       const source = fileless ? undefined : await tasks.enclaves.repository(given.baseBranch, given.repository);
-      if (used.has(undefined)) throw new AmbitError("no_runner", NO_RUNNER);
+      if (used.has(undefined) || !(plan || roles.planner)) throw new AmbitError("no_runner", NO_RUNNER);
       for (const name of Object.values(roles)) if (name) tasks.runners.get(name);
 
       const id = shortId();

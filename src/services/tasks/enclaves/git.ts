@@ -1,6 +1,8 @@
 import { execFile } from "node:child_process";
+import { rm } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Environment } from "../../../platform/home.ts";
-import { AmbitError } from "../../../protocols/problem.ts";
+import { AmbitError, messageOf } from "../../../protocols/problem.ts";
 
 /** Agents write the files that git works on here, so nothing among them may make it run a program. */
 const SAFE = [
@@ -10,6 +12,11 @@ const SAFE = [
   "gc.auto=0",
   "core.quotePath=false",
 ];
+
+/** A git that was killed leaves its lock. Only the node writes to Ambit's own refs and worktrees, so it may break those. */
+const OWN_LOCK =
+  /Unable to create '(.*\/(?:refs\/(?:heads\/)?ambit\/[\w/-]+|worktrees\/ambit-[\w-]+\/\w+)\.lock)': File exists/;
+const LOCK_PATIENCE_MS = 1000;
 
 export interface GitOptions {
   readonly input?: string;
@@ -38,8 +45,20 @@ export class Git {
     this.#where = where;
   }
 
-  /** Gives the output without its last newline. Git is left to finish if the node dies, so it leaves no lock behind. */
-  run(args: readonly string[], { input, env, allow = [] }: GitOptions = {}): Promise<string> {
+  /** Gives the output without its last newline. */
+  async run(args: readonly string[], options: GitOptions = {}): Promise<string> {
+    try {
+      return await this.#execute(args, options);
+    } catch (error) {
+      const lock = OWN_LOCK.exec(messageOf(error))?.[1];
+      if (!lock) throw error;
+      await sleep(LOCK_PATIENCE_MS);
+      await rm(lock, { force: true });
+      return this.#execute(args, options);
+    }
+  }
+
+  #execute(args: readonly string[], { input, env, allow = [] }: GitOptions): Promise<string> {
     const all = [...this.#where, ...SAFE.flatMap((setting) => ["-c", setting]), ...args];
     const options = { env: { ...this.#env, ...env }, maxBuffer: 256 * 1024 * 1024, timeout: 600_000, cwd: "/" };
     return new Promise((resolve, reject) => {

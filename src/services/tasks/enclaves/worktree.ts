@@ -48,10 +48,7 @@ export class Worktree {
 
   /** Makes it, unless it is there already. Gives whether it was made. Safe to repeat after a crash at any point. */
   async ensure(start: string): Promise<boolean> {
-    if (this.exists) {
-      await rm(join(this.#admin, "index.lock"), { force: true });
-      return false;
-    }
+    if (this.exists) return false;
     await this.remove();
     await mkdir(this.#root, { recursive: true });
     const commit = (await this.#shared.commitOf(`refs/heads/${this.#branch}`)) ?? start;

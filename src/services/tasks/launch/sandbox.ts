@@ -1,6 +1,9 @@
 import { realpathSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { withAncestors } from "../../../kernel/config/core.ts";
+import type { Config } from "../../../kernel/config/load.ts";
 import type { Kernel } from "../../../kernel/feature.ts";
+import { sourceSettings } from "../../sources/index.ts";
 
 /** What a confined program may do besides reading ordinary files. */
 export interface Allowances {
@@ -15,6 +18,8 @@ export interface Place {
   readonly home: string;
   /** Inside the state folder, and still to be read: its repository and the like. */
   readonly visible: readonly string[];
+  /** The agent that runs there, whose roles say which sources it may read. */
+  readonly agent?: string;
 }
 
 /** What the sandbox's own process is told. It is on a command line, so it holds no secret. */
@@ -60,6 +65,15 @@ export const SANDBOX_FIX =
   "On Linux install bubblewrap, socat and ripgrep, and allow unprivileged user namespaces. " +
   "To run without confinement, set sandbox: false on the runner.";
 
+/** The folders of the sources that an agent may not read, or that must label it, and so may read only through the node. */
+function closedSources(config: Config, agent: string): string[] {
+  const roles = withAncestors(config.agents[agent]?.roles ?? [], config.roles);
+  return Object.values(config.read(sourceSettings).sources)
+    .filter(({ readers, labels }) => labels.length > 0 || !readers.some((role) => roles.has(role)))
+    .flatMap(({ path }) => (typeof path === "string" ? resolve(config.folder, path) : []))
+    .filter((source) => !join(config.folder, "/").startsWith(join(source, "/")));
+}
+
 export function filesystemRules(kernel: Kernel, place: Place, allowances: Allowances): SandboxOrder["filesystem"] {
   const { HOME: userHome, AMBIT_HOME: chosen } = kernel.env;
   const { folder } = kernel.config;
@@ -70,6 +84,7 @@ export function filesystemRules(kernel: Kernel, place: Place, allowances: Allowa
   const secret = [
     ...(userHome ? PRIVATE_IN_HOME.map((name) => join(userHome, name)) : []),
     ...PRIVATE_IN_PROJECT.map((name) => join(folder, name)),
+    ...closedSources(kernel.config, place.agent ?? ""),
   ];
   return {
     // By default the state of every project of this user is side by side.
