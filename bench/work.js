@@ -1,11 +1,13 @@
 // A graph of no-op tasks, ten wide, through a node with default settings and through LangGraph.js with its SQLite
 // checkpointer. Each layer needs the whole layer before it. The argument is the number of rounds.
+import { execFileSync, spawnSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 import { AmbitClient, startNode, tasks } from "../dist/index.js";
 import { report } from "./support/load.js";
-import { scratchFolder, startProgram } from "./support/processes.js";
+import { scratchFolder, startAmbit, startProgram } from "./support/processes.js";
 
 const WIDTH = 10;
 const ROUNDS = Number(process.argv[2] ?? 5);
@@ -65,6 +67,37 @@ function langGraph(form) {
   return async () => child.stdin.write("run\n") && Number((await lines.next()).value);
 }
 
+/** Real runners on a real repository: what a merged task costs, and how soon a hard stop has ended stubborn processes. */
+async function withProcesses() {
+  const runners = { plain: { command: "sh", sandbox: false }, sandboxed: { command: "sh" } };
+  const { folder, env, operator } = await startAmbit({ runners });
+  const commit = "git -c user.name=Bench -c user.email=bench@ambit.invalid commit -qm Start";
+  execFileSync("sh", ["-c", `git init -q -b main && git add -A && ${commit}`], { cwd: folder, env });
+  const start = (task) => operator.call("start_workflow", { plan: { tasks: lanes.map(task) }, approve: true });
+  const msUntil = async (holds, began = performance.now()) => {
+    while (!(await holds())) await sleep(10);
+    return Math.round(performance.now() - began);
+  };
+  for (const runner in runners) {
+    const { id } = await start((n) => ({ id: `t${n}`, runner, prompt: `touch f${n}`, check: `test -f f${n}` }));
+    const ms = await msUntil(async () => (await operator.call("get_workflow", { id })).finished);
+    console.log(`Ten ${runner} tasks, each checked, rebased, checked again and merged: ${ms} ms`);
+  }
+  const sleeper = `sleep 600.${process.pid}`;
+  const alive = () => Number(spawnSync("pgrep", ["-cxf", sleeper]).stdout);
+  await start((n) => ({
+    id: `t${n}`,
+    runner: n % 2 ? "plain" : "sandboxed",
+    prompt: `trap "" TERM; ${sleeper} & setsid ${sleeper} & wait`,
+  }));
+  await msUntil(() => alive() === 2 * WIDTH);
+  const began = performance.now();
+  await operator.call("halt");
+  console.log(
+    `From a hard stop to the death of 20 processes that ignore SIGTERM: ${await msUntil(() => !alive(), began)} ms`,
+  );
+}
+
 const [ours, same, looped] = [await ambit(), langGraph("same"), langGraph("looped")];
 const sides = { 1000: () => ours(1000), same, looped, 100: () => ours(100), 10000: () => ours(10_000) };
 const rates = Object.fromEntries(Object.keys(sides).map((name) => [name, []]));
@@ -76,4 +109,5 @@ report("1,000 tasks, ten wide", "tasks/s", rate(1000), ["LangGraph.js, ten nodes
   atLeast: 2,
 });
 report("10,000 tasks", "tasks/s", rate(10000), ["100 tasks", rate(100)], { atLeast: 0.8 });
+await withProcesses();
 process.exit();

@@ -53,3 +53,23 @@ export async function startTasks(options) {
   };
   return { ...node, service, add, ended, run: async (spec) => ended(await add(spec)) };
 }
+
+/** Starts a plan, approved in advance unless `more` says otherwise. Gives its id. */
+export async function startPlan(node, tasks, more = {}) {
+  return (await node.operator.call("start_workflow", { plan: { tasks }, runner: "sh", approve: true, ...more })).id;
+}
+
+/** The workflow, once it has ended. */
+export async function ended(node, id) {
+  await soon(async () => (await node.operator.call("get_workflow", { id })).finished).toBe(true);
+  return node.operator.call("get_workflow", { id });
+}
+
+/** The pending inbox item of this kind, once there is one. */
+export async function pending(node, kind) {
+  const find = async () => (await node.operator.call("list_inbox")).find((item) => item.kind === kind);
+  await soon(find).toBeDefined();
+  return find();
+}
+
+export const statuses = ({ tasks }) => Object.fromEntries(tasks.map(({ id, status }) => [id, status]));
