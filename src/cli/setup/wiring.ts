@@ -47,7 +47,8 @@ export function relayEntry(wiring: Wiring): JsonObject {
   if (client.name === "vscode") return { type: "stdio", ...launch };
   if (client.name !== "codex") return launch;
   const timeouts = { startup_timeout_sec: MARGIN_SECONDS, tool_timeout_sec: Math.ceil(holdSeconds) + 600 };
-  return { ...launch, ...timeouts, default_tools_approval_mode: "approve" };
+  // Codex starts its first turn without a slow server, unless it is required.
+  return { ...launch, ...timeouts, required: true, default_tools_approval_mode: "approve" };
 }
 
 export function hookCommand({ client, agent, configFile, home, holdSeconds }: Wiring): string {
