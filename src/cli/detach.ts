@@ -1,8 +1,9 @@
 import { spawn } from "node:child_process";
 import { closeSync, existsSync, openSync, readFileSync, statSync } from "node:fs";
+import { connect } from "node:net";
 import { dirname, join } from "node:path";
 import { makePrivateFolder } from "../platform/files.ts";
-import { type Environment, type RunningNode, runningNodes } from "../platform/home.ts";
+import { type Environment, forgetNode, type RunningNode, runningNodes } from "../platform/home.ts";
 import { packageFile } from "../platform/package.ts";
 import { AmbitError, messageOf } from "../protocols/problem.ts";
 
@@ -38,12 +39,27 @@ export function startDetached(
 
 const RIVAL_WAIT_MS = 20_000;
 
+/** After a crash or a reboot, a node's record can name a process id that another program now has. */
+function isRefusing({ url }: RunningNode): Promise<boolean> {
+  const { hostname, port } = new URL(url);
+  return new Promise((resolve) => {
+    const socket = connect(Number(port || 80), hostname.replace(/^\[|\]$/g, ""), () => {
+      socket.destroy();
+      resolve(false);
+    }).on("error", (error: NodeJS.ErrnoException) => resolve(error.code === "ECONNREFUSED"));
+  });
+}
+
 /** The project's node. If none runs, one is started; with no terminal it keeps its stored snapshot. */
 export async function ensureNode(configFile: string, home: string): Promise<RunningNode> {
   const until = Date.now() + RIVAL_WAIT_MS;
   for (;;) {
     const [node] = runningNodes(home);
-    if (node) return node;
+    if (node && !(await isRefusing(node))) return node;
+    if (node) {
+      forgetNode(home, node);
+      continue;
+    }
     // A node with another store would be at its first start, and would apply whatever the file says now.
     if (hasRun(home) && !existsSync(join(home, "ambit.db")) && !process.env.AMBIT_DATABASE_URL)
       throw new AmbitError(

@@ -62,13 +62,19 @@ export function isAlive(pid: number): boolean {
   }
 }
 
+const recordFile = (home: string, { url }: RunningNode): string => join(home, "nodes", `${new URL(url).port}.json`);
+
+export function forgetNode(home: string, node: RunningNode): void {
+  rmSync(recordFile(home, node), { force: true });
+}
+
 /** Records a listening node. Gives the function that removes the record. */
 export function recordNode(home: string, node: RunningNode): () => void {
-  const file = join(home, "nodes", `${new URL(node.url).port}.json`);
+  const file = recordFile(home, node);
   mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
   for (const [stale, { pid }] of nodeRecords(home)) if (!isAlive(pid)) rmSync(stale, { force: true });
   writePrivateFile(file, JSON.stringify(node));
-  return () => rmSync(file, { force: true });
+  return () => forgetNode(home, node);
 }
 
 function nodeRecords(home: string): [file: string, node: RunningNode][] {

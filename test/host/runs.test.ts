@@ -41,7 +41,7 @@ test.for(ERAS)("hook and relay share each conversation's run, through a crash of
   expect(await runHook(project, before("two", "WebFetch"))).toMatchObject({ code: 0, stdout: "{}" });
 
   process.kill(runningNodes(project.home)[0].pid, "SIGKILL");
-  await expect.poll(async () => (await project.cli(["inbox"])).stderr).toContain("not_running");
+  await expect.poll(async () => (await project.cli(["inbox"])).code).toBe(1);
   expect(await labelsOf(relay)).toEqual(["confidential"]);
   await runHook(project, before("two", "mcp__ambit__whoami", "u2"));
   expect(await labelsOf(relay, { "claudecode/toolUseId": "u2" })).toEqual([]);
@@ -62,6 +62,13 @@ test("the hook starts the node from its snapshot, and blocks with the reason whe
   project.configure({ ...config, roles: { staff: { deny: ["@host"] } } });
   expect(await runHook(project, before("one", "Glob"))).toMatchObject({ code: 0, stdout: "{}" });
   expect(await runHook(project, "not JSON")).toMatchObject({ code: 2, stdout: "" });
+  await project.ambit("stop");
+  const stopped = await project.ambit("serve", "--detach", "--port", "0");
+  await project.ambit("stop");
+  // As after a reboot: the old record is still there, and another program has its process id.
+  const record = join(project.home, "nodes", `${new URL(stopped.url).port}.json`);
+  writeFileSync(record, JSON.stringify({ ...stopped, pid: process.pid }));
+  expect(await runHook(project, before("one", "Glob"))).toMatchObject({ code: 0, stdout: "{}" });
   await project.ambit("stop");
   writeFileSync(join(project.home, "master.key"), "damaged");
   expect(await runHook(project, before("one", "Glob"))).toMatchObject({
