@@ -13,8 +13,11 @@ export const previewActions = (kernel: Kernel, sources: Sources) => [
     name: "preview_search",
     description:
       "What search_sources would give a new run of an agent. No credential is issued and no run is labelled.",
-    input: z.object({ agent: z.string(), query: z.string().max(100_000) }),
-    async run({ agent, query }, { caller: { config }, id, cancellation, link, traceparent }) {
+    input: z.object({ agent: z.string().optional().describe("By default, yourself."), query: z.string().max(100_000) }),
+    async run({ agent, query }, own) {
+      if (agent === undefined) return { results: await sources.search(own, { query }) };
+      const { id, cancellation, link, traceparent } = own;
+      const { config } = own.caller;
       if (!Object.hasOwn(config.agents, agent)) throw new AmbitError("not_found", "There is no such agent.");
       const credential = {
         id: "preview",

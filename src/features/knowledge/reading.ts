@@ -72,8 +72,9 @@ export function readingActions(sources: Sources) {
               ? undefined
               : await sources.list(call, source.name, { after, limit: room });
           documents = documents.concat(page?.documents ?? []);
+          const rights = caller.kind === "person" ? readers : undefined;
           if (readers || page?.total !== 0)
-            listed.push({ name: source.name, kind, description, labels, documents: page?.total });
+            listed.push({ name: source.name, kind, description, labels, readers: rights, documents: page?.total });
         }
         return {
           sources: listed,
