@@ -6,19 +6,9 @@ import { canonicalJson } from "../jcs.ts";
 import { isObject } from "../json.ts";
 import { matchesTags, type TagFilter } from "./discovery.ts";
 import { accessPolicySchema } from "./policy.ts";
-import { CONTEXT_CONTRACT, type ContextQuery, type ContextResponse, QUERY_MODES } from "./wire.ts";
+import { KNOWLEDGE_TYPES, QUERY_MODES } from "./terms.ts";
+import { CONTEXT_CONTRACT, type ContextQuery, type ContextResponse } from "./wire.ts";
 
-export const KNOWLEDGE_TYPES = [
-  "rag",
-  "logs",
-  "events",
-  "decisions",
-  "issues",
-  "documents",
-  "metrics",
-  "text",
-  "custom",
-] as const;
 const SCHEMES = ["none", "api-key", "bearer-token", "oauth2", "jwt", "signed-request", "mtls", "custom"] as const;
 
 const object = z.record(z.string(), z.unknown());

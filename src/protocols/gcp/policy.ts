@@ -1,9 +1,9 @@
 import { z } from "zod";
 import type { JsonObject } from "../json.ts";
 import { type Capability, type GraphNode, type Role, resolveRole } from "./graph.ts";
+import { DENIAL_MODES } from "./terms.ts";
 
 export const ACCESS_POLICY_KEY = "gcp.accessPolicy";
-export const DENIAL_MODES = ["error", "empty-result", "fallback-if-allowed"] as const;
 
 export const accessPolicySchema = z.object({
   readableByRoles: z.array(z.string()),

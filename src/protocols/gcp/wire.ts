@@ -3,10 +3,10 @@ import { z } from "zod";
 import { isObject, type JsonObject } from "../json.ts";
 import { createRole, requireId, SystemCapabilities, timestamp } from "./graph.ts";
 import { createContext } from "./propagation.ts";
+import { QUERY_MODES } from "./terms.ts";
 
 export const CONTEXT_CONTRACT = "gcp-context-contract/v1";
 export const DELEGATION_CONTRACT = "gcp-delegation-contract/v1";
-export const QUERY_MODES = ["text", "semantic", "structured", "hybrid"] as const;
 const CREDENTIALS_KEY = "gcp.credentials";
 
 const id = z.string().min(1).max(1000);

@@ -1,0 +1,52 @@
+import { z } from "zod";
+import type { Call } from "../../kernel/action.ts";
+import { isObject, type JsonObject } from "../../protocols/json.ts";
+import { AmbitError } from "../../protocols/problem.ts";
+import { peerName, peers } from "../../services/peers/index.ts";
+import { defineSourceKind } from "../../services/sources/index.ts";
+import { knowledgeId } from "./knowledge.ts";
+import type { Question } from "./remote.ts";
+
+const page = z.object({ text: z.string(), nextOffset: z.number().nullish() });
+const MAX_PAGES = 100;
+
+/** A source that lives on a peer. Nothing of it is copied here: each search asks the peer. */
+export const peerSource = defineSourceKind({
+  kind: "peer",
+  options: z.object({ peer: peerName, source: z.string().min(1).describe("The peer's source or knowledge node.") }),
+  open({ peer, source }, kernel) {
+    const service = kernel.use(peers);
+    const ask = async (call: Call, question: Question): Promise<JsonObject[]> => {
+      const { askPeer } = await import("./remote.ts");
+      const { status, result } = await askPeer(kernel, call, service.active(peer), knowledgeId(source), question);
+      if (status !== "ok") throw new AmbitError("peer_refused", `${peer} answered ${status}.`, { status: 502 });
+      return [result ?? []].flat().map((record) => (isObject(record) ? record : { text: String(record) }));
+    };
+    return {
+      remote: true,
+      async search({ query, mode, limit }, call) {
+        return (await ask(call, { question: query, mode, filters: { limit } })).map((record) => ({
+          path: typeof record.path === "string" ? record.path.slice(record.path.indexOf("/") + 1) : "latest",
+          text: typeof record.text === "string" ? record.text : JSON.stringify(record),
+          heading: typeof record.heading === "string" ? record.heading : undefined,
+          digest: typeof record.digest === "string" ? record.digest : undefined,
+        }));
+      },
+      query: async (query, call) => ({ records: await ask(call, { question: query, mode: "structured" }) }),
+      // GCP has no whole documents, so this needs an Ambit peer that has made this node a reader of the source.
+      async read(path, call) {
+        let [text, offset] = ["", 0];
+        for (let pages = 0; pages < MAX_PAGES; pages++) {
+          const next = page.safeParse(
+            await service.call(peer, "read_source", { path: `${source}/${path}`, offset }, { call }),
+          ).data;
+          if (!next) throw new AmbitError("bad_peer_reply", `${peer} did not send a document.`, { status: 502 });
+          text += next.text;
+          if (!next.nextOffset) return { path, text };
+          offset = next.nextOffset;
+        }
+        throw new AmbitError("too_large", `The document has over ${MAX_PAGES} pages. Search it instead.`);
+      },
+    };
+  },
+});
