@@ -12,6 +12,7 @@ export default defineConfig({
     "ambit-hook": "src/cli/hook/main.ts",
     index: "src/index.ts",
     client: "src/client.ts",
+    gcp: "src/gcp.ts",
     ...Object.fromEntries(workers),
   },
   platform: "node",

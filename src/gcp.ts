@@ -8,4 +8,5 @@ export * from "./protocols/gcp/discovery.ts";
 export * from "./protocols/gcp/graph.ts";
 export * from "./protocols/gcp/policy.ts";
 export * from "./protocols/gcp/propagation.ts";
+export * from "./protocols/gcp/terms.ts";
 export * from "./protocols/gcp/wire.ts";

@@ -1,4 +1,5 @@
 import { broker } from "../features/broker/index.ts";
+import { contextQuery, peerSource } from "../features/context-query/index.ts";
 import { delegation } from "../features/delegation/index.ts";
 import { env } from "../features/env/index.ts";
 import { gateway } from "../features/gateway/index.ts";
@@ -64,6 +65,8 @@ export const FEATURES: readonly Feature[] = [
   operators,
   telemetry,
   work,
+  contextQuery,
+  peerSource,
   // Surfaces
   webConsole,
   oauth,
