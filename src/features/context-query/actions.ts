@@ -83,7 +83,7 @@ async function runAsAgent(kernel: Kernel, call: Call, agent: string, action: str
 /** `unlisted` keeps them out of tool lists on a node that publishes nothing, where the reading tools do the same job. */
 export function contextActions(kernel: Kernel, unlisted: boolean) {
   const common = {
-    group: "context",
+    group: "context-query",
     unlisted,
     offeredTo: (caller: Caller) => caller.kind !== "anonymous" && knowledgeFor(caller).length > 0,
   };

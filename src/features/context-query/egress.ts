@@ -20,9 +20,9 @@ export function remoteSourceCheck(sources: Sources): Check {
     decide({ caller, input }) {
       if (!caller.taint.labels.includes("confidential") || !isObject(input)) return undefined;
       const { source, path, targetNodeId } = input;
-      const view =
-        typeof targetNodeId === "string" && knowledgeFor(caller).find(({ id }) => id === knowledgeId(targetNodeId));
-      const named = [source, typeof path === "string" && splitPath(path)[0], view && view.source];
+      const target = typeof targetNodeId === "string" ? knowledgeId(targetNodeId) : undefined;
+      const view = knowledgeFor(caller).find(({ id }) => id === target);
+      const named = [source, typeof path === "string" && splitPath(path)[0], view?.source];
       const leaves = named.some(
         (name) =>
           typeof name === "string" &&
