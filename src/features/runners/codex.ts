@@ -13,7 +13,9 @@ import { usageFromOpenAi } from "./wire.ts";
 const NO_LOGIN =
   "Codex has no way to sign in. For a subscription, run `codex login`. " +
   "For an API key, add an openai model under models: in ambit.yaml.";
-const SUBSCRIPTION_HOSTS = ["chatgpt.com", "auth.openai.com"];
+const LOGIN_EXPOSED =
+  "Inside the node's sandbox, Codex's commands could read your login. On a subscription, give the runner " +
+  "`kind: codex` and `sandbox: false`: Codex's own sandbox then confines them.";
 
 const codexHome = (home: string): string => join(home, "codex");
 
@@ -94,16 +96,23 @@ function toolFolders({ kernel, run }: Launch): string[] {
   return [...folders.map((folder) => realpathSync(folder)), ...packages];
 }
 
+/** Codex's sandbox cannot start inside the node's, so exactly one of them is used. */
+function confinement(launch: Launch): JsonObject {
+  if (launch.run.settings.sandbox) return { sandbox_mode: "danger-full-access" };
+  const readable = Object.fromEntries(toolFolders(launch).map((folder) => [folder, "read"]));
+  const filesystem = { ":minimal": "read", ":workspace_roots": "write", ...readable };
+  return { default_permissions: "worker", permissions: { worker: { filesystem } } };
+}
+
 function configuration(launch: Launch): JsonObject {
   const { kernel, run, metered } = launch;
   const model = metered ? metered.model.model : run.settings.model;
-  const readable = Object.fromEntries(toolFolders(launch).map((folder) => [folder, "read"]));
   const provider = { name: "ambit", base_url: `${metered?.url}/v1`, env_key: "AMBIT_TOKEN", wire_api: "responses" };
   return {
     ...(model && { model }),
     ...(metered && { model_provider: "ambit", model_providers: { ambit: provider } }),
     approval_policy: "never",
-    default_permissions: "worker",
+    ...confinement(launch),
     web_search: "disabled",
     check_for_update_on_startup: false,
     analytics: { enabled: false },
@@ -111,7 +120,6 @@ function configuration(launch: Launch): JsonObject {
     features: { unified_exec_tty: false, apps: false, plugins: false },
     agents: { enabled: false },
     shell_environment_policy: { inherit: "core" },
-    permissions: { worker: { filesystem: { ":minimal": "read", ":workspace_roots": "write", ...readable } } },
     mcp_servers: {
       ambit: {
         url: `${kernel.url}/mcp`,
@@ -133,6 +141,7 @@ export const codex: CodingClient = {
     const folder = codexHome(home);
     const login = join(kernel.env.CODEX_HOME ?? join(kernel.env.HOME ?? "/", ".codex"), "auth.json");
     if (!metered && !existsSync(login)) throw new AmbitError("no_model", NO_LOGIN);
+    if (!metered && run.settings.sandbox) throw new AmbitError("no_model", LOGIN_EXPOSED);
     await mkdir(folder);
     const { stringify } = await import("smol-toml");
     await writeFile(join(folder, "config.toml"), stringify(configuration(launch)));
@@ -142,7 +151,6 @@ export const codex: CodingClient = {
       args: ["exec", "--json", "--skip-git-repo-check", "--ignore-rules", "-C", work, ...run.settings.args, "-"],
       env: { CODEX_HOME: folder, AMBIT_TOKEN: token },
       home,
-      ...(!metered && { network: SUBSCRIPTION_HOSTS, write: [login] }),
     };
   },
 };
