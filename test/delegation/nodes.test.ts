@@ -184,18 +184,18 @@ test("a stranger's messages get codes, and an executor that never answers is a r
 
 async function three(alphaSettings) {
   const forward = (peer) => ({
-    capabilities: Object.fromEntries(Object.keys(PUBLISHED).map((name) => [name, { forward: { peer } }])),
+    capabilities: Object.fromEntries(Object.keys(PUBLISHED).map((name) => [name, { forward: peer }])),
   });
   const [alpha, beta, gamma] = await Promise.all([
     startNode(alphaSettings),
     startNode({
       capabilities: {
         ...forward("gamma").capabilities,
-        circle: { forward: { peer: "gamma" } },
+        circle: { forward: "gamma" },
         open: { action: "delegate" },
       },
     }),
-    startNode({ capabilities: { ...PUBLISHED, circle: { forward: { peer: "alpha" } } } }),
+    startNode({ capabilities: { ...PUBLISHED, circle: { forward: "alpha" } } }),
   ]);
   await Promise.all([link(alpha, beta), link(beta, gamma, "beta", "gamma"), link(alpha, gamma, "alpha", "gamma")]);
   const coder = await alpha.agent("coder");

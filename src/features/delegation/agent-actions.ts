@@ -164,7 +164,7 @@ export function capabilityActions(shared: Shared, issuer: Issuer): Action[] {
       cost: ({ budget }) => reservationFor(budget),
       async run({ input, budget }, call) {
         const { body, endsAt } = await mandateFor(call);
-        const actions = body.authority.actions.filter((each) => each !== body.capability);
+        const { actions } = body.authority;
         const left = Math.max(endsAt - kernel.now(), 1);
         const wish = {
           peer,
@@ -185,7 +185,7 @@ export function capabilityActions(shared: Shared, issuer: Issuer): Action[] {
       },
     });
   return Object.entries(settings.capabilities).flatMap(([name, how]) => {
-    if (how.forward) return forwarding(actionOf(name, how), how.forward.peer, how.forward.capability ?? name);
+    if (how.forward) return forwarding(actionOf(name, how), how.forward, name);
     return how.folders ? hashing(how.folders) : [];
   });
 }

@@ -140,13 +140,13 @@ export class Issuer {
       status,
     };
     const result = attached(artifacts[0]);
-    await this.#shared.takeIn(pin, detail, async (tx, { trace }) => {
+    const close = async (tx: Tx, { trace }: { trace: string | null }): Promise<void> => {
       const closed = await endIssued(tx.db, { ...ended, result: result?.includes("\0") ? null : result, trace });
-      if (closed.length > 0) tx.announce(NEWS, attempt_id);
-      else if ((await findIssued(tx.db, { id: attempt_id }))[0]?.receipt !== text) {
-        throw new FawRefusal(8, "receipt.already_terminal", "The attempt has ended.");
-      }
-      return null;
+      if (closed.length === 0) throw new FawRefusal(8, "receipt.already_terminal", "The attempt has ended.");
+      tx.announce(NEWS, attempt_id);
+    };
+    await this.#shared.takeIn(pin, detail, close).catch(async (error: unknown) => {
+      if ((await findIssued(kernel.store.db, { id: attempt_id }))[0]?.receipt !== text) throw error;
     });
   }
 

@@ -15,10 +15,7 @@ const capability = z
       .record(z.string(), z.json())
       .optional()
       .describe("The input of start_workflow. The issuer may add a goal."),
-    forward: z
-      .strictObject({ peer: peerName, capability: capabilitySchema.optional() })
-      .optional()
-      .describe("Hand the work on to this peer."),
+    forward: peerName.optional().describe("Hand the work on to the capability of the same name at this peer."),
     folders: z.array(z.string().min(1)).min(1).optional().describe("For hash_file: the folders that it may read."),
   })
   .refine(
