@@ -18,6 +18,7 @@ export { verifyDocument } from "./protocols/faw/verify.ts";
 export { leafHash, verifyConsistency, verifyInclusion } from "./protocols/merkle.ts";
 export { Deferral, GiveUp, type Job, type JobKind, jobs } from "./services/jobs/index.ts";
 export { type Models, models } from "./services/models/index.ts";
+export { publications } from "./services/publications/index.ts";
 export {
   defineSourceKind,
   firstMatches,

@@ -24,6 +24,7 @@ import { models } from "../services/models/index.ts";
 import { network } from "../services/network/index.ts";
 import { outbox } from "../services/outbox/index.ts";
 import { peers } from "../services/peers/index.ts";
+import { publications } from "../services/publications/index.ts";
 import { sources } from "../services/sources/index.ts";
 import { sourceKinds } from "../services/sources/kinds/index.ts";
 import { tasks } from "../services/tasks/index.ts";
@@ -51,6 +52,7 @@ export const FEATURES: readonly Feature[] = [
   sources,
   ...sourceKinds,
   outbox,
+  publications,
   // Features
   policy,
   broker,
