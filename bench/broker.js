@@ -35,6 +35,12 @@ async function startBroker() {
   return { node, page, ...(await callsOf(node, "busy")) };
 }
 
+async function timed(what, call) {
+  const start = performance.now();
+  await call();
+  console.log(`${what}: ${Math.round(performance.now() - start)} ms`);
+}
+
 const old = await startBroker();
 const server = await startServer((port) => [join(import.meta.dirname, "support/hono-echo.js"), port]);
 const echo = checked(httpClient(server.url), "/echo", old.body, "report");
@@ -44,7 +50,11 @@ report("/context", "calls/s", rates.context.rate, ["echo", rates.echo.rate], { a
 
 if (TRACES > 0) {
   await load(old.traverse, { calls: TRACES, connections: 256 });
+  await timed("agent-summary over all of it", () => old.node.operator.call("named_query", { name: "agent-summary" }));
   const young = await startBroker();
+  await load(young.traverse, { calls: 9800 });
+  const query = "SELECT (COUNT(*) AS ?n) { ?trace prov:used/acg:affordance/acg:actionType ?type } GROUP BY ?type";
+  await timed("SPARQL over 9,900 traces", () => young.node.operator.call("sparql_query", { query }));
   for (const name of ["traverse", "context"]) {
     const both = await compare({ old: old[name], young: young[name] }, { seconds: 1, warmUp: 1.5 });
     report(`/${name} after ${TRACES} traces`, "calls/s", both.old.rate, ["new node", both.young.rate], {

@@ -14,7 +14,7 @@ const SCENARIOS = {
   coordinator: ["coordinator", "StartWorkflow", "CompleteWorkflow"],
   "delegated-planning": ["planner", "ValidatePlan", "RequestInfo"],
   infrastructure: ["executor", "CreateEnclave", "SealEnclave", "Checkpoint"],
-  federation: ["coordinator", "FederateContext"],
+  federation: ["coordinator", "Query"],
   "causal-affordance": ["deployer", "Scale"],
   "causal-intervention": ["deployer", "Scale", "ReportOutcome", "RollbackAction"],
   "request-credential": ["assistant"],

@@ -8,5 +8,5 @@ when { context.path like "*.env" || context.path like "*.env.local" };
 
 @id("write-inside-src")
 @message("Write only under src/ or test/.")
-forbid (principal, action in [Action::"files__write_*", Action::"files__edit_*", Action::"host__edit", Action::"host__write"], resource)
+forbid (principal, action in [Action::"files__write_*", Action::"files__edit_*", Action::"host__edit"], resource)
 unless { context.path like "src/*" || context.path like "test/*" };

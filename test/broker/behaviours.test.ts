@@ -61,9 +61,13 @@ test("what a labelled run keeps reaches only its source's readers, and labels th
   const [writer, reader, outsider] = [await as("a"), await as("a"), await as("b")];
   await writer.call("read_secret");
   const { id } = await writer.call("store", { content: "the secret", contentType: "knowledge" });
+  await refusal(writer.call("the secret"));
+  expect(await (await outsider.http("/sparql/queries/action-distribution", { body: {} })).text()).not.toContain(
+    "the secret",
+  );
   expect((await outsider.call("retrieve", { query: "secret" })).records).toEqual([]);
   expect(await codeOf(outsider.call("summarize", { sources: [id] }))).toBe("not_found");
-  expect(JSON.stringify(await outsider.send("/traces"))).not.toContain("the secret");
+  expect(JSON.stringify(await outsider.send("/traces"))).not.toMatch(/the.{1,3}secret/);
   expect((await reader.call("retrieve", { query: "secret" })).records).toHaveLength(1);
   expect((await reader.call("whoami")).labels).toEqual(["confidential"]);
 });
@@ -78,6 +82,15 @@ test("Act runs a granted action through the gate, and reports a failure as one",
   expect((await act("scale", { actionParams: { to: 2 } })).success).toBe(true);
   expect(await act("scale", { actionParams: { fail: true } })).toMatchObject({ http: 200, success: false });
   expect(ran[0]).toEqual(["scale", { to: 2 }]);
+});
+
+test("QueryData searches a source that the agent may read, and no other", async () => {
+  const sources = { open: { path: "open", readers: ["all"] }, closed: { path: "closed" } };
+  const files = { "open/a.md": "# Refunds\nRefunds take a week.", "closed/b.md": "# Refunds\nThe reserve is small." };
+  const analyst = await (await startBroker({ sources }, { files })).as("analyst");
+  const query = (sourceRef) => analyst.traverse("query_data", { query: "refunds", sourceRef });
+  expect((await query("open")).result.results).toMatchObject([{ path: "open/a.md" }]);
+  expect(JSON.stringify(await query("closed"))).not.toContain("reserve");
 });
 
 test("a question goes to the inbox, and its answer comes back as a record", async () => {

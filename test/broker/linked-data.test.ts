@@ -1,9 +1,10 @@
 import fc from "fast-check";
 import jsonld from "jsonld";
-import { Parser, Store } from "n3";
+import { DataFactory, Parser, Store } from "n3";
+import SHACLValidator from "rdf-validate-shacl";
 import { expect, test } from "vitest";
 import { PREFIXES } from "../../src/protocols/acg.ts";
-import { shapeChecker } from "../../src/surfaces/linked-data/validate.ts";
+import { Lifted } from "../../src/surfaces/linked-data/validate.ts";
 import { onBothStores } from "../support/postgres.ts";
 import { PLAN, speaking, startBroker } from "./support.ts";
 
@@ -129,7 +130,7 @@ test("the generated shapes and the gate agree on what is valid", async () => {
     roles: { all: { allow: Object.keys(VALID) } },
   });
   const agent = await as("agent");
-  const [check, { affordances }] = [shapeChecker(await turtleOf(agent, "/shacl")), await agent.context()];
+  const [engine, { affordances }] = [new SHACLValidator(await graphOf(agent, "/shacl")), await agent.context()];
   const odd = fc.constantFrom(
     undefined,
     null,
@@ -167,7 +168,10 @@ test("the generated shapes and the gate agree on what is valid", async () => {
       () => false,
     );
     seen.add(accepted);
-    expect((await check(affordances.find(({ id }) => id === name).params.shaclRef, input)).length === 0).toBe(accepted);
+    const { store, root } = new Lifted(input);
+    engine.setDataGraph(store);
+    const shape = DataFactory.namedNode(affordances.find(({ id }) => id === name).params.shaclRef);
+    expect(engine.nodeConformsToShape(root, shape)).toBe(accepted);
   });
   await fc.assert(agree, { seed: 11, numRuns: 200 });
   expect(seen.size).toBe(2);

@@ -1,6 +1,7 @@
 import { mkdirSync, symlinkSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { hookOf } from "../host/support.ts";
 import { refusal } from "../support/project.ts";
 import { attempt, example, withPolicy } from "./support.ts";
 
@@ -11,13 +12,36 @@ test("paths are judged where they lead, however they are written", async () => {
   const { node, tried } = await withPolicy(example("paths"));
   mkdirSync(node.project.path("src"));
   symlinkSync(node.project.root, node.project.path("src/out"));
+  symlinkSync("../not-yet", node.project.path("src/dangling"));
   const write = (path) => tried("files__write_file", { path });
   for (const path of ["src/a.ts", "./src//b/../a.ts", node.project.path("test/a.ts")])
     expect(await write(path)).toBe("ran");
-  for (const path of ["src/../ambit.yaml", "src\\..\\x", "src/out/x", "src/out/../x", "/tmp/src/x", "src/.env", "~/x"])
+  for (const path of [
+    "src/../ambit.yaml",
+    "src\\..\\x",
+    "src/out/x",
+    "src/dangling",
+    "src/no/../out/x",
+    "a://../../x",
+    "file:///tmp/x",
+    "src/out/../x",
+    "/tmp/src/x",
+    "src/.env",
+    "~/x",
+  ])
     expect(await write(path), path).toBe("policy_denied");
   expect(await tried("files__write_file", { paths: ["src/a.ts", "docs/b.md"] })).toBe("policy_denied");
   expect(await tried("files__write_file", { edits: [{ filePath: "src/../../x" }] })).toBe("policy_denied");
+});
+
+test("a coding client's own tools are covered", async () => {
+  const config = { roles: { staff: { allow: ["host__*"] }, leads: {} } };
+  const { node, coder } = await withPolicy(example("paths") + example("shell"), { config });
+  const { before } = hookOf(coder, node.project.folder);
+  expect(await before("Bash", { command: "ls && git push --force" })).toContain("no-force-push");
+  expect(await before("Read", { file_path: "src/../.env" })).toContain("no-env-files");
+  expect(await before("Write", { file_path: "README.md", content: "" })).toContain("write-inside-src");
+  expect(await before("Write", { file_path: "src/a.ts", content: "" })).toBeUndefined();
 });
 
 test("a rule on the input's own field sees the path without its dots", async () => {

@@ -34,7 +34,7 @@ declare module "../../kernel/action.ts" {
 }
 
 /** Agent Context Graph: the catalog as context graphs, the gate as traversal, and the log as PROV traces. */
-export const broker: Feature<{ readonly traces: Traces; readonly usage: Usage }> = {
+export const broker: Feature<{ readonly traces: Traces }> = {
   name: "broker",
   settings: brokerSettings,
   migrations: brokerMigrations,
@@ -55,7 +55,7 @@ export const broker: Feature<{ readonly traces: Traces; readonly usage: Usage }>
       }
     });
     return {
-      api: { traces, usage },
+      api: { traces },
       actions: [
         ...BEHAVIOURS.flatMap<Action>((make) => make(kernel)),
         ...causalActions(kernel, traces),

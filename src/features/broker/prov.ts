@@ -52,7 +52,9 @@ export function provOf(
   } = (entry.detail ?? {}) as Partial<TraversalDetail>;
   const ended = entry.outcome !== "pending" && entry.outcome !== "started";
   const id = ended ? urnOf(entry.id) : `urn:ambit:pending:${callOf(entry.id)}`;
-  const [status, rel, prediction] = [STATUS[entry.outcome], relOf(entry.action), predictionOf(entry)];
+  // The name of an unknown action is free text, by which a labelled run could pass on what it had read.
+  const name = entry.code === "unknown_action" && entry.labels && !known.forOperator ? "unknown" : entry.action;
+  const [status, rel, prediction] = [STATUS[entry.outcome], relOf(name), predictionOf(entry)];
   const contextId = context && urnOf(context);
   return {
     "@context": TRACE_CONTEXT,
@@ -72,7 +74,7 @@ export function provOf(
       contextSnapshot: context
         ? { contextId, timestamp: contextAt, nonce: nonceOf(context), agentDID: actor.did, affordanceCount: offered }
         : undefined,
-      affordance: { id: encodeURIComponent(entry.action.toWellFormed()), rel, actionType, relVersion: version },
+      affordance: { id: encodeURIComponent(name.toWellFormed()), rel, actionType, relVersion: version },
       parameters: isObject(known.parameters) ? known.parameters : undefined,
       credentials: actor.claims.map(({ id: credentialId, types, issuer }) => ({
         credentialId,

@@ -24,7 +24,7 @@ export const brokerSettings = defineSettings(
         sparqlTraces: z
           .int()
           .positive()
-          .default(20_000)
+          .default(10_000)
           .describe("The most traces under one SPARQL query or RDF export."),
         sparqlSeconds: z.number().positive().max(600).default(10),
         sparqlMegabytes: z.number().min(64).default(1024).describe("Memory that SPARQL queries may take."),

@@ -17,6 +17,7 @@ export interface UsageSemantics {
 }
 
 const DAY_MS = 86_400_000;
+const STALE_MS = 60_000;
 const WINDOW_DAYS = 30;
 const RECENT_DAYS = 7;
 const UNUSED: UsageSemantics = { stability: 0, drift: 0, polysemy: 0, evidenceWindow: `P${WINDOW_DAYS}D`, samples: 0 };
@@ -66,6 +67,7 @@ export class Usage {
   /** Replaced when the figures are read again. */
   measured: ReadonlyMap<string, UsageSemantics> | undefined;
   readonly #kernel: Kernel;
+  #loadedAt = 0;
   #pending = new Map<string, Row>();
 
   constructor(kernel: Kernel) {
@@ -95,6 +97,8 @@ export class Usage {
   /** Writes what was counted, if anything was, and reads the figures again. */
   async flush(): Promise<void> {
     const rows = [...this.#pending.values()];
+    // Days pass and other replicas count, so old figures are dropped for the next context to read again.
+    if (this.#kernel.now() - this.#loadedAt > STALE_MS) this.measured = undefined;
     if (rows.length === 0) return;
     this.#pending = new Map();
     await this.#kernel.commit(async ({ db, now }) => {
@@ -119,7 +123,8 @@ export class Usage {
   }
 
   async load(): Promise<void> {
-    const today = Math.floor(this.#kernel.now() / DAY_MS);
+    this.#loadedAt = this.#kernel.now();
+    const today = Math.floor(this.#loadedAt / DAY_MS);
     const rows = await this.#kernel.store.db
       .selectFrom("usage_counts")
       .selectAll()

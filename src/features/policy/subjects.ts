@@ -1,5 +1,5 @@
 /** The paths and shell commands in a call's input, in the forms that a rule should see. */
-import { realpathSync } from "node:fs";
+import { existsSync, lstatSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, posix, relative, resolve, sep } from "node:path";
 import { isObject } from "../../protocols/json.ts";
@@ -11,20 +11,28 @@ const URL_LIKE = /^[a-z][a-z0-9+.-]*:\/\//i;
 
 /** Whether text is a path: by its field's name, or because it is one word that climbs. */
 export function isPath(key: string, text: string): boolean {
-  if (URL_LIKE.test(text) || text === "") return false;
-  return PATH_KEY.test(key) || (LONE_PARENT_STEP.test(text) && !/\s/.test(text));
+  if (PATH_KEY.test(key)) return text !== "";
+  return LONE_PARENT_STEP.test(text) && !/\s/.test(text);
 }
 
-export const normalPath = (text: string): string => posix.normalize(text.replaceAll("\\", "/"));
+/** A URL keeps its scheme and host, unless it climbs, as only a path in disguise would. */
+export function normalPath(text: string): string {
+  return URL_LIKE.test(text) && !LONE_PARENT_STEP.test(text) ? text : posix.normalize(text.replaceAll("\\", "/"));
+}
 
-/** Where the operating system would arrive, for a file that need not exist yet. */
-function followLinks(path: string, missing = 0): string {
-  try {
-    return realpathSync.native(path);
-  } catch {
-    if (dirname(path) === path || missing > 64) return resolve(path);
-    return join(followLinks(dirname(path), missing + 1), basename(path));
-  }
+const MAX_UNRESOLVED = 128;
+
+/** Where the operating system would arrive, for a file that need not exist yet. Throws if that cannot be told. */
+function followLinks(path: string, budget = { steps: MAX_UNRESOLVED }): string {
+  if (existsSync(path)) return realpathSync.native(path);
+  if (budget.steps-- === 0) throw new Error("A path has too many missing folders or links.");
+  const parent = followLinks(dirname(path), budget);
+  const place = join(parent, basename(path));
+  const isLink =
+    statSync(parent, { throwIfNoEntry: false })?.isDirectory() &&
+    lstatSync(place, { throwIfNoEntry: false })?.isSymbolicLink();
+  // Writing to a link that leads nowhere yet makes the file that it names.
+  return isLink ? followLinks(resolve(parent, readlinkSync(place)), budget) : place;
 }
 
 function seenFrom(folder: string, path: string): string {
@@ -44,7 +52,8 @@ export const writtenPaths = (input: unknown): string[] => [...collectPaths(input
 
 /** A path as written and with its links followed: relative inside `folder`, and absolute outside it. */
 export function resolvePath(text: string, folder: string): string[] {
-  const expanded = text.replaceAll("\\", "/").replace(/^~(?=\/|$)/, homedir());
+  const local = text.startsWith("file://") ? decodeURIComponent(new URL(text).pathname) : text;
+  const expanded = local.replaceAll("\\", "/").replace(/^~(?=\/|$)/, homedir());
   const real = followLinks(folder);
   const unresolved = isAbsolute(expanded) ? expanded : `${real}/${expanded}`;
   const written = seenFrom(folder, resolve(folder, expanded));

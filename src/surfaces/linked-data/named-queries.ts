@@ -63,7 +63,12 @@ const rowOf = ({
   interventionLabel,
 });
 
-async function tally({ log }: Kernel, rows: Rows, by: "agent" | "action"): Promise<[string, Record<string, number>][]> {
+async function tally(
+  { log }: Kernel,
+  rows: Rows,
+  by: "agent" | "action",
+  nameOf = (name: string): string => name,
+): Promise<[string, Record<string, number>][]> {
   const totals = new Map<string, Record<string, number>>();
   for (let [from, { size }] = [0, await log.head()]; from < size; from += CHUNK) {
     const chunk = rows
@@ -74,7 +79,8 @@ async function tally({ log }: Kernel, rows: Rows, by: "agent" | "action"): Promi
       .select(({ fn }) => [`${by} as key`, "outcome", fn.countAll<number>().as("count")])
       .groupBy([by, "outcome"])
       .execute();
-    for (const { key, outcome, count } of counted) {
+    for (const { key: logged, outcome, count } of counted) {
+      const key = nameOf(logged);
       const total = totals.get(key) ?? { count: 0, success: 0, failure: 0 };
       for (const name of ["count", STATUS[outcome as EntryOutcome]]) total[name] = (total[name] ?? 0) + Number(count);
       totals.set(key, total);
@@ -113,8 +119,10 @@ export async function runNamedQuery(
   const { query } = await traces.rows(caller, input);
   if (name === "agent-summary")
     return (await tally(kernel, query, "agent")).map(([agent, counts]) => ({ agent, ...counts }));
+  const known = (action: string): string =>
+    caller.kind === "person" || traces.actionTypeOf(caller, action) ? action : "unknown";
   if (name === "action-distribution")
-    return (await tally(kernel, query, "action")).map(([action, counts]) => ({
+    return (await tally(kernel, query, "action", known)).map(([action, counts]) => ({
       action,
       actionType: traces.actionTypeOf(caller, action),
       ...counts,

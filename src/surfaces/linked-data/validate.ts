@@ -18,7 +18,7 @@ export interface Violation {
 }
 
 /** A JSON value as a graph, as shapes.ts describes. */
-class Lifted {
+export class Lifted {
   readonly store = new Store();
   /** The JSON path of each object and array, by its node's name. */
   readonly paths = new Map<string, string>();
@@ -66,18 +66,6 @@ function violationsOf(result: ValidationResult, { paths }: Pick<Lifted, "paths">
           : (result.message[0]?.value ?? `Fails ${component}`),
     },
   ];
-}
-
-const shapesGraph = (turtle: string): Store => new Store(new Parser().parse(turtle));
-
-/** Gives a function that checks a value against one of the shapes in a Turtle document, such as `/shacl`. */
-export function shapeChecker(turtle: string): (shape: string, value: unknown) => Promise<Violation[]> {
-  const shapes = shapesGraph(turtle);
-  return async (shape, value) => {
-    const data = new Lifted(value);
-    const { results } = await new SHACLValidator(shapes).validateNode(data.store, data.root, namedNode(shape));
-    return results.flatMap((result) => violationsOf(result, data, ""));
-  };
 }
 
 /** What shapes cannot say: references resolve, and compositions compose. */
@@ -140,9 +128,9 @@ export interface Verdict {
   readonly violations: Violation[];
 }
 
-/** Gives a function that checks a context graph or a trace. Whatever is not a trace is held to be a context. */
+/** Gives a function that checks context graphs and traces, one at a time. Whatever is not a trace is held to be a context. */
 export function documentValidator(types: Iterable<AgentType>): (document: unknown) => Promise<Verdict> {
-  const shapes = shapesGraph(TURTLE_PREFIXES + documentShapes(types).join(""));
+  const engine = new SHACLValidator(new Store(new Parser().parse(TURTLE_PREFIXES + documentShapes(types).join(""))));
   return async (given) => {
     const document = withPlainKeywords(given);
     const kind =
@@ -151,9 +139,7 @@ export function documentValidator(types: Iterable<AgentType>): (document: unknow
     if (data.root.termType !== "BlankNode")
       return { kind, valid: false, violations: [{ path: "", message: "This is not a JSON object" }] };
     data.store.addQuad(data.root, term("rdf:type"), term(kind === "trace" ? "prov:Activity" : "acg:ContextGraph"));
-    const violations = (await new SHACLValidator(shapes).validate(data.store)).results.flatMap((result) =>
-      violationsOf(result, data, ""),
-    );
+    const violations = (await engine.validate(data.store)).results.flatMap((result) => violationsOf(result, data, ""));
     if (violations.length === 0 && kind === "context")
       violations.push(...danglingIn(document as z.output<typeof contextGraphSchema>));
     return { kind, valid: violations.length === 0, violations };

@@ -3,7 +3,7 @@ import { type Call, defineAction } from "../../../kernel/action.ts";
 import { unknownName } from "../../../kernel/config/document.ts";
 import type { Kernel } from "../../../kernel/feature.ts";
 import type { Entry } from "../../../kernel/log/entry.ts";
-import { idOf, urnOf } from "../../../protocols/acg.ts";
+import { urnOf } from "../../../protocols/acg.ts";
 import { isObject } from "../../../protocols/json.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { BROKER, confidence, instant, reference, text } from "../behaviours/common.ts";
@@ -26,6 +26,8 @@ function modelNamed({ caller }: Call, name: string, values: Values): Model {
 
 async function succeeded(traces: Traces, call: Call, ref: string): Promise<Entry> {
   const entry = await traces.entry(call.caller, ref);
+  // A retry that was answered with a stored result is the same call, and must not be undone a second time.
+  if (typeof entry.detail?.replayOf === "string") return succeeded(traces, call, entry.detail.replayOf);
   if (entry.outcome !== "succeeded")
     throw new AmbitError("conflict", `That call did not take effect: it is ${entry.outcome}.`);
   return entry;
@@ -150,10 +152,11 @@ export const causalActions = (kernel: Kernel, traces: Traces) => [
       actualOutcomes: variableValues.optional().describe("By default those last reported, and else the prediction."),
     }),
     async run({ traceId, interventions, actualOutcomes }, call) {
-      const prediction = predictionOf(await succeeded(traces, call, traceId));
+      const entry = await succeeded(traces, call, traceId);
+      const prediction = predictionOf(entry);
       if (!prediction) throw new AmbitError("not_found", "That call was not an intervention.");
       const model = modelNamed(call, prediction.model, interventions);
-      const report = (await recordsAbout(kernel.store.db, call, idOf(traceId))).findLast(
+      const report = (await recordsAbout(kernel.store.db, call, entry.id)).findLast(
         ({ kind }) => kind === "ReportOutcome",
       );
       const observed = actualOutcomes ?? (fieldOf(report?.content, "outcomeVariables") as Values | undefined) ?? {};
