@@ -8,10 +8,11 @@ import type { Caller } from "../../kernel/identity/caller.ts";
 import { labelRun } from "../../kernel/identity/credentials.ts";
 import { CLEAN, mergeTaint } from "../../kernel/labels.ts";
 import type { Step } from "../../kernel/log/committer.ts";
+import { realPath } from "../../platform/real-path.ts";
 import { type Recording, type Sources, sources, taintOf } from "../../services/sources/index.ts";
 import { folderPlans } from "../../services/sources/settings.ts";
 import type { Reach } from "./guard.ts";
-import { isWithin, realPath } from "./paths.ts";
+import { isWithin } from "./paths.ts";
 
 export interface Touched {
   readonly file: string;

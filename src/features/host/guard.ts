@@ -2,7 +2,8 @@
 import { basename, dirname } from "node:path";
 import type { Verdict } from "../../kernel/gate/checks.ts";
 import { packageFile } from "../../platform/package.ts";
-import { isWithin, realPath } from "./paths.ts";
+import { realPath } from "../../platform/real-path.ts";
+import { isWithin } from "./paths.ts";
 
 /** What a call names. `searched` are folders whose whole content it can show. */
 export interface Reach {

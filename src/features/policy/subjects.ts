@@ -1,7 +1,7 @@
 /** The paths and shell commands in a call's input, in the forms that a rule should see. */
-import { existsSync, lstatSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { basename, dirname, isAbsolute, join, posix, relative, resolve, sep } from "node:path";
+import { isAbsolute, posix, relative, resolve, sep } from "node:path";
+import { realPath } from "../../platform/real-path.ts";
 import { isObject } from "../../protocols/json.ts";
 
 const PATH_KEY =
@@ -20,20 +20,7 @@ export function normalPath(text: string): string {
   return URL_LIKE.test(text) && !LONE_PARENT_STEP.test(text) ? text : posix.normalize(text.replaceAll("\\", "/"));
 }
 
-const MAX_UNRESOLVED = 128;
-
-/** Where the operating system would arrive, for a file that need not exist yet. Throws if that cannot be told. */
-function followLinks(path: string, budget = { steps: MAX_UNRESOLVED }): string {
-  if (existsSync(path)) return realpathSync.native(path);
-  if (budget.steps-- === 0) throw new Error("A path has too many missing folders or links.");
-  const parent = followLinks(dirname(path), budget);
-  const place = join(parent, basename(path));
-  const isLink =
-    statSync(parent, { throwIfNoEntry: false })?.isDirectory() &&
-    lstatSync(place, { throwIfNoEntry: false })?.isSymbolicLink();
-  // Writing to a link that leads nowhere yet makes the file that it names.
-  return isLink ? followLinks(resolve(parent, readlinkSync(place)), budget) : place;
-}
+const MAX_PATH_LENGTH = 4096;
 
 function seenFrom(folder: string, path: string): string {
   const inside = relative(folder, path);
@@ -52,12 +39,13 @@ export const writtenPaths = (input: unknown): string[] => [...collectPaths(input
 
 /** A path as written and with its links followed: relative inside `folder`, and absolute outside it. */
 export function resolvePath(text: string, folder: string): string[] {
+  if (text.length > MAX_PATH_LENGTH) throw new Error(`A path is over ${MAX_PATH_LENGTH} characters.`);
   const local = text.startsWith("file://") ? decodeURIComponent(new URL(text).pathname) : text;
   const expanded = local.replaceAll("\\", "/").replace(/^~(?=\/|$)/, homedir());
-  const real = followLinks(folder);
+  const real = realPath(folder);
   const unresolved = isAbsolute(expanded) ? expanded : `${real}/${expanded}`;
   const written = seenFrom(folder, resolve(folder, expanded));
-  return [isAbsolute(written) ? seenFrom(real, written) : written, seenFrom(real, followLinks(unresolved))];
+  return [isAbsolute(written) ? seenFrom(real, written) : written, seenFrom(real, realPath(unresolved))];
 }
 
 /** Words before a command that do not change which program it is. */
