@@ -19,7 +19,7 @@ export interface Violation {
 
 /** A JSON value as a graph, as shapes.ts describes. */
 export class Lifted {
-  readonly store = new Store();
+  readonly store: Store = new Store();
   /** The JSON path of each object and array, by its node's name. */
   readonly paths = new Map<string, string>();
   readonly root: Quad_Object;
@@ -128,9 +128,9 @@ export interface Verdict {
   readonly violations: Violation[];
 }
 
-/** Gives a function that checks context graphs and traces, one at a time. Whatever is not a trace is held to be a context. */
+/** Gives a function that checks context graphs and traces. Whatever is not a trace is held to be a context. */
 export function documentValidator(types: Iterable<AgentType>): (document: unknown) => Promise<Verdict> {
-  const engine = new SHACLValidator(new Store(new Parser().parse(TURTLE_PREFIXES + documentShapes(types).join(""))));
+  const shapes = new Store(new Parser().parse(TURTLE_PREFIXES + documentShapes(types).join("")));
   return async (given) => {
     const document = withPlainKeywords(given);
     const kind =
@@ -139,6 +139,8 @@ export function documentValidator(types: Iterable<AgentType>): (document: unknow
     if (data.root.termType !== "BlankNode")
       return { kind, valid: false, violations: [{ path: "", message: "This is not a JSON object" }] };
     data.store.addQuad(data.root, term("rdf:type"), term(kind === "trace" ? "prov:Activity" : "acg:ContextGraph"));
+    // An engine keeps the nested results of earlier documents, so each gets a new one.
+    const engine = new SHACLValidator(shapes);
     const violations = (await engine.validate(data.store)).results.flatMap((result) => violationsOf(result, data, ""));
     if (violations.length === 0 && kind === "context")
       violations.push(...danglingIn(document as z.output<typeof contextGraphSchema>));
