@@ -64,6 +64,14 @@ test.each([
   expect((await node.read(id)).route.intent).toBe("none");
 });
 
+test("a session that has used up its budget asks for another", async () => {
+  const node = await startSessions({ sessions: { budget: { runs: 2 }, idleHours: 0.0001 } });
+  const id = await node.open();
+  expect((await node.settled(id, "needs_decision")).problem.code).toBe("budget_exceeded");
+  await node.operator.call("approve", { id: (await node.inbox())[0].id });
+  expect((await node.settled(id, "done")).cards).toHaveLength(3);
+});
+
 test("a ruling during a pause replaces the run that was waiting", async () => {
   const node = await startSessions();
   await node.operator.call("pause");

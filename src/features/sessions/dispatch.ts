@@ -16,8 +16,12 @@ export const EVENT_TOPIC = "session-event";
 /** The problem that a change of configuration may mend. */
 export const CANNOT_LAUNCH = "cannot_launch";
 
+/** The problem after which a person's go-ahead gives the session a new budget. */
+export const OVER_BUDGET = "budget_exceeded";
+
 const ATTEMPTS = 3;
 const FIRST_RETRY_MS = 1000;
+const BUDGET_CHECK_MS = 30_000;
 const RETRIED = new Set([
   "timeout",
   "runner_failed",
@@ -92,14 +96,14 @@ export class Dispatch {
 
   /** Gives the problem, if there can be no launch. */
   async #launch(tx: Tx, session: Session, next: Route, role: AgentRole, name: string): Promise<Session["problem"]> {
-    const { maxRuns, idleHours } = this.#kernel.config.read(sessionSettings).sessions;
+    const { maxRuns } = this.#kernel.config.read(sessionSettings).sessions;
     const { id } = session;
     const agent = this.#registry.inRole(name, role);
     if (typeof agent === "string") return { code: CANNOT_LAUNCH, message: agent };
     const lock = { key: next.lockKey, agent: name, role, seq: session.latest?.seq ?? 0, since: tx.now };
     if (!agent.runner) {
       session.lock = lock;
-      await this.#later(tx, session, idleHours * 3_600_000, true);
+      await this.#later(tx, session, this.#patienceMs(), true);
     } else if (session.launches >= maxRuns) {
       return {
         code: "too_many_runs",
@@ -120,6 +124,7 @@ export class Dispatch {
       });
       session.lock = { ...lock, task };
       session.launches++;
+      await this.#later(tx, session, this.#patienceMs(BUDGET_CHECK_MS), true);
     }
     announceEvent(tx, "lock-changed", { sessionId: id, lockKey: next.lockKey });
     return undefined;
@@ -151,9 +156,13 @@ export class Dispatch {
     if (unmoved && error && RETRIED.has(error.code) && session.failures < ATTEMPTS) {
       await this.#later(tx, session, FIRST_RETRY_MS * 2 ** (session.failures - 1), false);
     } else if (unmoved || cutShort) {
-      session.problem = error ?? { code: "no_card", message: `${agent} ended its run without posting a card.` };
+      session.problem ??= error ?? { code: "no_card", message: `${agent} ended its run without posting a card.` };
     }
     await this.advance(tx, session);
+  }
+
+  #patienceMs(atMost = Number.POSITIVE_INFINITY): number {
+    return Math.min(this.#kernel.config.read(sessionSettings).sessions.idleHours * 3_600_000, atMost);
   }
 
   async #later(tx: Tx, { id, lock }: Session, ms: number, idle: boolean): Promise<void> {
@@ -164,9 +173,20 @@ export class Dispatch {
   async #timeIsUp(tx: Tx, id: string, lockKey: string, idle: boolean): Promise<void> {
     const session = await loadSession(tx.db, id);
     const { lock } = session;
-    if (lock?.key !== lockKey || lock.task) return;
+    if (lock?.task) return this.#checkBudget(tx, session, lock.task);
+    if (lock?.key !== lockKey || session.problem) return;
     if (idle) session.problem = { code: "idle", message: `${lock.agent} has no runner, and has posted no card.` };
     else session.lock = undefined;
+    await this.advance(tx, session);
+  }
+
+  /** A run that waits for the session's own budget might wait for ever, so a person is asked instead. */
+  async #checkBudget(tx: Tx, session: Session, id: string): Promise<void> {
+    const { waiting } = (await this.#tasks.get(id, tx.db)) ?? {};
+    if (waiting?.code !== OVER_BUDGET || !waiting.message.includes(session.credential)) {
+      return this.#later(tx, session, this.#patienceMs(BUDGET_CHECK_MS), true);
+    }
+    session.problem = { code: OVER_BUDGET, message: "The session's budget is used up. Going on gives it a new one." };
     await this.advance(tx, session);
   }
 

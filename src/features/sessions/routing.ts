@@ -19,7 +19,7 @@ export type Latest = { readonly seq: number } & (
       readonly status: (typeof CARD_STATUSES)[number];
       readonly hasNext: boolean;
     }
-  | { readonly kind: "ruling"; readonly nextOwner: AgentRole | typeof USER }
+  | { readonly kind: "ruling"; readonly nextOwner: AgentRole | typeof USER; readonly review?: boolean }
 );
 
 export interface Routable {
@@ -53,7 +53,8 @@ function turnOf({ status, latest, problem }: Routable): [Route["intent"], AgentR
   if (status === "blocked") return ["block"];
   if (status === "needs_decision" || problem) return ["decision"];
   if (!latest) return ["execute", "lead"];
-  if (latest.kind === "ruling") return latest.nextOwner === USER ? ["none"] : ["execute", latest.nextOwner];
+  if (latest.kind === "ruling")
+    return latest.nextOwner === USER ? ["none"] : [latest.review ? "review" : "execute", latest.nextOwner];
   if (latest.role === "worker") return latest.status === "done" ? ["review", "lead"] : ["execute", "worker"];
   return ["execute", latest.role === "lead" && latest.hasNext ? "worker" : "lead"];
 }

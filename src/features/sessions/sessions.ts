@@ -10,7 +10,7 @@ import { shortId } from "../../platform/ids.ts";
 import type { Db } from "../../platform/store/store.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { type Threads, threads } from "../../services/threads/index.ts";
-import type { Dispatch } from "./dispatch.ts";
+import { type Dispatch, OVER_BUDGET } from "./dispatch.ts";
 import type { Registry } from "./registry.ts";
 import { type AgentRole, agentFor, type CARD_STATUSES, ROLES, type Role, route, statusAfter, USER } from "./routing.ts";
 import { sessionSettings } from "./settings.ts";
@@ -86,7 +86,8 @@ export class Sessions {
   async decide(tx: Tx, caller: Caller, session: Session, text: string, owner?: string): Promise<Session> {
     const { latest } = session;
     const asker = session.status !== "active" && latest?.kind === "card" ? latest.role : undefined;
-    const named = owner ?? asker ?? route({ ...session, problem: undefined }).role ?? "lead";
+    const interrupted = route({ ...session, problem: undefined });
+    const named = owner ?? asker ?? interrupted.role ?? "lead";
     const byRole = ([...ROLES, USER] as const).find(
       (role) => role === named || (role === "lead" && named === "coordinator"),
     );
@@ -94,7 +95,12 @@ export class Sessions {
     if (!nextOwner)
       throw new AmbitError("invalid_input", "nextOwner is lead, worker, user, or an agent in one of the roles.");
     const { seq } = await this.threads.post(tx, caller, session.id, { role: "ruling", text, data: { nextOwner } });
-    session.latest = { kind: "ruling", seq, nextOwner };
+    session.latest = {
+      kind: "ruling",
+      seq,
+      nextOwner,
+      review: interrupted.intent === "review" && nextOwner === "lead",
+    };
     session.status = "active";
     return this.#moveOn(tx, caller, session);
   }
@@ -131,7 +137,7 @@ export class Sessions {
   }
 
   async #moveOn(tx: Tx, caller: Caller, session: Session): Promise<Session> {
-    const byPerson = caller.kind === "person";
+    const [byPerson, spent] = [caller.kind === "person", session.problem?.code === OVER_BUDGET];
     // An agent that turns up late has mended the session's wait for it. Any other stop is a person's to lift.
     if (byPerson || session.problem?.code === "idle") session.problem = undefined;
     if (byPerson) {
@@ -141,7 +147,8 @@ export class Sessions {
         ({ revokedAt, expiresAt }) => revokedAt !== undefined || (expiresAt ?? Infinity) <= tx.now,
       );
       // The run that opened it is gone, so the person who carries it on answers for it.
-      if (ended) session.credential = await this.#issue(tx, session.id, OPERATOR, chain[0]?.taint);
+      const parent = (!ended && chain[0]?.parent) || OPERATOR;
+      if (ended || spent) session.credential = await this.#issue(tx, session.id, parent, chain[0]?.taint);
     }
     await this.#dispatch.advance(tx, session);
     return session;
