@@ -109,7 +109,7 @@ test.each([
 test("labels travel with a request and with its answer", async () => {
   const [alpha, beta] = [await start(), await start()];
   await pair(alpha, beta, { aGives: { roles: ["partner"] } });
-  const caller = { did: "did:example:a", roles: [], taint: { labels: ["confidential"] } };
+  const caller = { did: "did:example:a", roles: [], claims: [], taint: { labels: ["confidential"] } };
   const held = await refusedWith(peersOf(beta).call("alpha", "send", {}, { caller }));
   expect(held.peerCode).toBe("approval_pending");
   const taints = [];

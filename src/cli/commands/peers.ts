@@ -86,4 +86,34 @@ export function peerCommands(program: Command): void {
         project.print(await project.client().call("remove_peer", { name }), () => `Removed ${name}.`);
       }),
     );
+
+  const federate = program.command("federate").description("show and change trust in other nodes");
+  federate.command("status").description("show this node's DID and each peer's trust").action(listPeers);
+  withTerms(federate.command("trust <peer>"))
+    .description("trust a node by its did:key, or change or renew a peer's terms")
+    .option("--name <name>", "what to call a new peer")
+    .action(
+      inProject(async (project, partnerBrokerDID: string, options: TermOptions & { name?: string }) => {
+        const { trust: trustLevel, ...terms } = termsOf(options);
+        project.print(
+          await project
+            .client()
+            .call("establish_trust", { partnerBrokerDID, name: options.name, trustLevel, ...terms }),
+          ({ name, trust, roles }) => `${name} has ${trust}, and the roles: ${roles.join(", ") || "none"}.`,
+        );
+      }),
+    );
+  federate
+    .command("revoke <peer>")
+    .description("end trust in a peer, and cancel what it is running here")
+    .requiredOption("--reason <text>", "for the record")
+    .option("--notify", "tell the peer")
+    .action(
+      inProject(async (project, partnerBrokerDID: string, { reason, notify }: { reason: string; notify?: true }) => {
+        project.print(
+          await project.client().call("revoke_trust", { partnerBrokerDID, reason, notifyPartner: notify }),
+          ({ name, notified }) => `Trust in ${name} is revoked.${notify && !notified ? " It could not be told." : ""}`,
+        );
+      }),
+    );
 }

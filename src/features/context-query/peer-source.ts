@@ -9,6 +9,8 @@ import type { Question } from "./remote.ts";
 
 const page = z.object({ text: z.string(), nextOffset: z.number().nullish() });
 const MAX_PAGES = 100;
+/** Two nodes whose sources name each other would otherwise ask each other without end. */
+const MAX_IN_FLIGHT = 64;
 
 /** A source that lives on a peer. Nothing of it is copied here: each search asks the peer. */
 export const peerSource = defineSourceKind({
@@ -16,9 +18,22 @@ export const peerSource = defineSourceKind({
   options: z.object({ peer: peerName, source: z.string().min(1).describe("The peer's source or knowledge node.") }),
   open({ peer, source }, kernel) {
     const service = kernel.use(peers);
+    let inFlight = 0;
+    const counted = async <T>(work: () => Promise<T>): Promise<T> => {
+      if (inFlight >= MAX_IN_FLIGHT)
+        throw new AmbitError("unavailable", `${MAX_IN_FLIGHT} questions already wait for ${peer}.`);
+      inFlight++;
+      try {
+        return await work();
+      } finally {
+        inFlight--;
+      }
+    };
     const ask = async (call: Call, question: Question): Promise<JsonObject[]> => {
       const { askPeer } = await import("./remote.ts");
-      const { status, result } = await askPeer(kernel, call, service.active(peer), knowledgeId(source), question);
+      const { status, result } = await counted(() =>
+        askPeer(kernel, call, service.active(peer), knowledgeId(source), question),
+      );
       if (status !== "ok") throw new AmbitError("peer_refused", `${peer} answered ${status}.`, { status: 502 });
       return [result ?? []].flat().map((record) => (isObject(record) ? record : { text: String(record) }));
     };
@@ -38,7 +53,7 @@ export const peerSource = defineSourceKind({
         let [text, offset] = ["", 0];
         for (let pages = 0; pages < MAX_PAGES; pages++) {
           const next = page.safeParse(
-            await service.call(peer, "read_source", { path: `${source}/${path}`, offset }, { call }),
+            await counted(() => service.call(peer, "read_source", { path: `${source}/${path}`, offset }, { call })),
           ).data;
           if (!next) throw new AmbitError("bad_peer_reply", `${peer} did not send a document.`, { status: 502 });
           text += next.text;

@@ -1,8 +1,10 @@
+import type { Call } from "../../kernel/action.ts";
 import { unknownName } from "../../kernel/config/document.ts";
 import type { Feature, Finding, Kernel } from "../../kernel/feature.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
 import type { Reply } from "../../platform/network/client.ts";
 import { didKeyOf } from "../../protocols/did-key.ts";
+import type { JsonObject } from "../../protocols/json.ts";
 import { PEER_HEADER } from "../../protocols/peer-signature.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { type Attachment, Cards } from "./card.ts";
@@ -25,6 +27,11 @@ export interface PeerSummary extends Omit<Peer, "documents" | "root"> {
   readonly documents: readonly string[];
 }
 
+export interface FederationProtocol {
+  /** Delivers an ActivityStreams activity to the peer, or throws. */
+  announce(peer: Peer, activity: JsonObject, call: Call): unknown;
+}
+
 /** The nodes that this one trusts, and the way to them. Change a peer in a step, with `savePeer` and its kin. */
 export class Peers extends Registry implements Self {
   /** The node's own key, which signs its requests and cards. */
@@ -32,7 +39,9 @@ export class Peers extends Registry implements Self {
   readonly did: string;
   readonly inbound: Inbound;
   readonly cards: Cards;
-  readonly #outbound: Outbound;
+  /** What `federate_context` can use, by name. A feature adds its own in `create`. */
+  readonly protocols = new Map<string, FederationProtocol>();
+  readonly outbound: Outbound;
   readonly #kernel: Kernel;
 
   constructor(kernel: Kernel) {
@@ -42,7 +51,7 @@ export class Peers extends Registry implements Self {
     this.did = didKeyOf(this.key);
     this.inbound = new Inbound(kernel, this, this.did);
     this.cards = new Cards(kernel, this);
-    this.#outbound = new Outbound(kernel, this);
+    this.outbound = new Outbound(kernel, this);
   }
 
   /** Call it in a feature's `create`. */
@@ -62,21 +71,21 @@ export class Peers extends Registry implements Self {
 
   /** Sends to a path on an active peer, such as `/api/gcp`. Any route there sees it as that node's peer. */
   async send(nameOrDid: string, path: string, request?: PeerRequest): Promise<Reply> {
-    return this.#outbound.send(this.active(nameOrDid), path, request);
+    return this.outbound.send(this.active(nameOrDid), path, request);
   }
 
   /** Calls any action on an active peer. Its refusal is thrown as `peer_refused`, with its code in `details.peerCode`. */
   async call(nameOrDid: string, action: string, input: unknown, options?: PeerCall): Promise<unknown> {
-    return this.#outbound.call(this.active(nameOrDid), action, input, options);
+    return this.outbound.call(this.active(nameOrDid), action, input, options);
   }
 
   /** As `call`, whatever the peer's status: for telling it that trust has ended. */
   tell(peer: Peer, action: string, input: unknown, options?: PeerCall): Promise<unknown> {
-    return this.#outbound.call(peer, action, input, options);
+    return this.outbound.call(peer, action, input, options);
   }
 
   tokenOf(peer: Peer): string | undefined {
-    return this.#outbound.tokenOf(peer);
+    return this.outbound.tokenOf(peer);
   }
 
   /** Throws `invalid_input` for a role that is not configured, or an expiry that has passed. */

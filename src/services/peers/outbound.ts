@@ -69,6 +69,8 @@ export function resultOf(name: string, { status, body }: Reply, jsonDepth: numbe
 }
 
 export class Outbound {
+  /** The credentials to show for a caller, where a request names none. */
+  credentialsOf: ((caller: Caller) => Promise<PeerRequest["credentials"]>) | undefined;
   readonly #kernel: Kernel;
   readonly #self: Self;
 
@@ -91,10 +93,15 @@ export class Outbound {
     }
     const { body = "", method = request.body === undefined ? "GET" : "POST" } = request;
     const token = this.tokenOf(peer);
+    const { caller, credentials = caller && (await this.credentialsOf?.(caller)) } = request;
     const proof = token
       ? { authorization: `Bearer ${token}` }
       : peer.did &&
-        signMessage({ method, target, body, claims: claimsFor(peer.did, request) }, this.#self, this.#kernel.now());
+        signMessage(
+          { method, target, body, claims: claimsFor(peer.did, { caller, credentials }) },
+          this.#self,
+          this.#kernel.now(),
+        );
     const headers = { "content-type": "application/json", ...request.headers, ...proof };
     const { operatorChosen } = peer;
     return this.#kernel

@@ -35,6 +35,11 @@ export const termsShape = {
   trust: z.enum(TRUST_LEVELS).default("VerifyAlways"),
   roles: stringList.describe("The roles that every request from the peer holds here."),
   bridges: z.array(bridge).max(50).default([]).describe("Further roles, by what the peer's calling agent holds there."),
+  protocols: z
+    .array(z.string().max(50))
+    .max(10)
+    .optional()
+    .describe("The agreed federation protocols. HTTP by default."),
   budget: budgetSchema.optional().describe("For all that the peer does here."),
   expiresAt: z.union([z.iso.datetime({ offset: true }), z.iso.date()]).optional(),
 };
@@ -54,8 +59,6 @@ export interface NewPeer extends PeerTerms {
   readonly did?: string;
   /** What it calls itself. */
   readonly displayName?: string;
-  /** The federation protocols agreed with it. HTTP alone by default. */
-  readonly protocols?: readonly string[];
   readonly trustDomain?: string;
   /** What features attached to the pairing, by the attachment's name. */
   readonly documents?: Readonly<Record<string, unknown>>;

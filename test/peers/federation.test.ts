@@ -1,0 +1,84 @@
+import { expect, test } from "vitest";
+import { pair, peersOf } from "../support/peers.ts";
+import { onBothStores } from "../support/postgres.ts";
+import { refusal, startProject } from "../support/project.ts";
+
+const start = (env = {}) =>
+  startProject({
+    env,
+    files: { "kiln/log.md": "The last firing was on Tuesday." },
+    config: {
+      approvals: { holdSeconds: 0 },
+      sources: { kiln: { path: "kiln", readers: ["partner"] } },
+      roles: { partner: {}, staff: { allow: ["@federation", "@peers"] } },
+      agents: { coder: { roles: ["staff"] } },
+    },
+  });
+
+test("an agent only proposes trust, and the operator changes and ends it by command", async () => {
+  const [alpha, beta] = [await start(), await start()];
+  const coder = await alpha.agent("coder");
+  const proposal = { partnerBrokerDID: peersOf(beta).did, name: "beta", trustLevel: "LimitedTrust" };
+  const held = await refusal(coder.call("establish_trust", proposal));
+  expect((await alpha.operator.call("list_peers")).peers).toEqual([]);
+  await alpha.project.cli(["approve", held.details.approvalId]);
+  await coder.call("establish_trust", proposal);
+  await beta.operator.call("establish_trust", {
+    partnerBrokerDID: peersOf(alpha).did,
+    name: "alpha",
+    url: alpha.url,
+    mutualTrust: true,
+  });
+  await alpha.project.cli(["federate", "trust", "beta", "--role", "partner", "--url", beta.url]);
+  expect((await peersOf(beta).call("alpha", "whoami", {})).roles).toEqual(["partner"]);
+  await alpha.project.cli(["federate", "revoke", "beta", "--reason", "Contract ended", "--notify"]);
+  expect((await alpha.project.cli(["federate", "status"])).stdout).toMatch(/beta +revoked +LimitedTrust/);
+  expect((await refusal(peersOf(beta).call("alpha", "whoami", {}))).details.reason).toBe("not_trusted");
+  expect((await beta.operator.call("list_notifications")).notifications).toMatchObject([
+    { sender: "peer:alpha", notification: { type: "Undo" } },
+  ]);
+});
+
+onBothStores("federated resources", (storeEnv) => {
+  test("become affordances, are announced by LDN, and go with the trust", async () => {
+    const [alpha, beta] = [await start(await storeEnv()), await start(await storeEnv())];
+    await pair(alpha, beta, { aGives: { protocols: ["HTTP", "LDN"] }, bGives: { roles: ["partner"] } });
+    const coder = await alpha.agent("coder");
+    const federate = (more) =>
+      coder.call("federate_context", { targetBrokerDID: peersOf(beta).did, resourceURNs: ["knowledge:kiln"], ...more });
+    expect((await refusal(federate({ federationProtocol: "DIDComm" }))).code).toBe("protocol_not_agreed");
+    expect((await refusal(federate({ resourceURNs: ["knowledge:other"] }))).code).toBe("not_found");
+    const [{ action }] = (await federate({ federationProtocol: "LDN" })).resources;
+    const { affordances } = await (await coder.http("/context", { body: {} })).json();
+    expect(affordances.find(({ id }) => id === action)).toMatchObject({
+      actionType: "Observe",
+      target: { type: "Federated", requiresCrossdomainAuth: true },
+    });
+    expect((await coder.call(action, { question: "firing" })).result[0].text).toContain("Tuesday");
+    const { contains } = await (await beta.operator.http("/federation/inbox")).json();
+    expect(await (await beta.operator.http(new URL(contains[0]).pathname)).json()).toMatchObject({
+      type: "Announce",
+      object: ["knowledge:kiln"],
+    });
+    await alpha.operator.call("revoke_trust", { partnerBrokerDID: "beta", reason: "Done" });
+    expect((await refusal(coder.call(action, { question: "firing" }))).code).toBe("unknown_action");
+  });
+});
+
+test("under VerifyAlways a bridge needs a credential that the peer issued and has not revoked", async () => {
+  const [alpha, beta] = [await start(), await start()];
+  await alpha.apply({ roles: { partner: {} }, network: { allow: [new URL(beta.url).host] } });
+  await pair(alpha, beta, { aGives: { bridges: [{ credential: "Potter", roles: ["partner"] }] } });
+  const caller = await beta.kernel.identity.authenticate({ token: (await beta.agent("coder")).token });
+  const rolesWith = async (proof) =>
+    (await peersOf(beta).call("alpha", "whoami", {}, { caller, credentials: [{ types: ["Potter"], proof }] })).roles;
+  const issuer = beta.kernel.parts.find(({ api }) => api?.issuer).api.issuer();
+  const issue = (subject) =>
+    beta.kernel.commit((tx) => issuer.issue(tx, { subject, type: "Potter", validForSeconds: 600 }));
+  const proof = await issue(caller.did);
+  expect(await rolesWith(proof)).toEqual(["partner"]);
+  expect(await rolesWith({ ...proof, validUntil: "2099-01-01T00:00:00Z" })).toEqual([]);
+  expect(await rolesWith(await issue(peersOf(beta).did))).toEqual([]);
+  await beta.operator.call("revoke_credential", { id: proof.id });
+  expect(await rolesWith(proof)).toEqual([]);
+});
