@@ -77,6 +77,8 @@ export interface Description<Name extends string> {
   readonly onlyVia?: string;
   /** The MCP tool definition, for an action whose result is already an MCP tool result. */
   readonly mcpTool?: JsonObject;
+  /** What its affordance's target says besides the route, such as the peer that holds a resource. */
+  readonly target?: JsonObject;
 }
 
 export interface Behaviour<Input, Result> {

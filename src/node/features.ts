@@ -2,6 +2,7 @@ import { broker } from "../features/broker/index.ts";
 import { contextQuery, peerSource } from "../features/context-query/index.ts";
 import { delegation } from "../features/delegation/index.ts";
 import { env } from "../features/env/index.ts";
+import { federation } from "../features/federation/index.ts";
 import { gateway } from "../features/gateway/index.ts";
 import { host } from "../features/host/index.ts";
 import { knowledge } from "../features/knowledge/index.ts";
@@ -29,6 +30,7 @@ import { sources } from "../services/sources/index.ts";
 import { sourceKinds } from "../services/sources/kinds/index.ts";
 import { tasks } from "../services/tasks/index.ts";
 import { threads } from "../services/threads/index.ts";
+import { a2a, a2aSource } from "../surfaces/a2a/index.ts";
 import { webConsole } from "../surfaces/console/index.ts";
 import { actionsApi } from "../surfaces/http/actions.ts";
 import { linkedData } from "../surfaces/linked-data/index.ts";
@@ -69,9 +71,12 @@ export const FEATURES: readonly Feature[] = [
   work,
   contextQuery,
   peerSource,
+  federation,
   // Surfaces
   webConsole,
   oauth,
+  a2a,
+  a2aSource,
   actionsApi,
   linkedData,
   mcp,

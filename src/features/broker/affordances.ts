@@ -51,7 +51,7 @@ export function affordanceOf(caller: Caller, action: Action, url: string) {
     rel: relOf(name),
     relVersion: versionOf(action),
     actionType,
-    target: { type: "HTTP", method: "POST", href: `${url}/api/actions/${encodeURIComponent(name)}` },
+    target: { type: "HTTP", method: "POST", href: `${url}/api/actions/${encodeURIComponent(name)}`, ...action.target },
     params: { shaclRef: paramsShapeOf(name), schema: action.input.jsonSchema() },
     effects: [
       {
