@@ -120,9 +120,10 @@ export class Sources {
     let own: Taint | undefined;
     if (source.adapter) {
       const document = await readAdapted(source.adapter, inner, call);
-      own = document?.taint;
-      page =
-        document && pageOf({ path: cleanPath(path), digest: textDigest(document.text) }, document.text, offset, bytes);
+      if (!document) throw noSuchDocument();
+      const { text, taint } = document;
+      const version = { path: cleanPath(path), digest: textDigest(text), length: text.length };
+      [own, page] = [taint, pageOf({ ...version, slice: (from, to) => text.slice(from, to) }, offset, bytes)];
     } else page = await this.library.call("read", cleanPath(path), offset, bytes);
     if (!page) throw noSuchDocument();
     release(call, source, own);

@@ -23,20 +23,19 @@ export function cutPoint(text: string, from: number, limit: number): number {
   return /[\ud800-\udbff]$/.test(tail) ? limit + 1 : limit;
 }
 
+export interface Sliceable extends Version {
+  readonly length: number;
+  slice(from: number, to: number): string;
+}
+
 /** A page is bounded in bytes of UTF-8, which follow tokens more closely than characters do. */
-export function pageOf({ path, digest }: Version, text: string, offset: number, bytes: number): Page {
-  if (offset > text.length)
-    throw new AmbitError("invalid_input", `The offset is past the document's end, ${text.length}.`);
-  const { read } = new TextEncoder().encodeInto(text.slice(offset, offset + bytes), new Uint8Array(bytes));
-  const end = cutPoint(text, offset, offset + read);
-  return {
-    path,
-    text: text.slice(offset, end),
-    digest,
-    offset,
-    length: text.length,
-    nextOffset: end < text.length ? end : undefined,
-  };
+export function pageOf({ path, digest, length, slice }: Sliceable, offset: number, bytes: number): Page {
+  if (offset > length) throw new AmbitError("invalid_input", `The offset is past the document's end, ${length}.`);
+  const ahead = slice(offset, offset + bytes + 1);
+  const { read } = new TextEncoder().encodeInto(ahead, new Uint8Array(bytes));
+  const text = ahead.slice(0, cutPoint(ahead, 0, read));
+  const end = offset + text.length;
+  return { path, text, digest, offset, length, nextOffset: end < length ? end : undefined };
 }
 
 /** The offset at which each line starts. */

@@ -4,11 +4,11 @@ import { openSqliteFile, type SqliteDatabase } from "../../../platform/store/sql
 import type { Analysis } from "./types.ts";
 
 /** Raise this when a change to extraction or analysis makes stored results wrong. */
-const FORMAT = 1;
+const FORMAT = 2;
 
 const TABLES = `
   create table if not exists documents (id integer primary key, root text, path text, stamp text, analysis text, unique (root, path));
-  create table if not exists pieces (document integer, number integer, text text, primary key (document, number));
+  create table if not exists pieces (document integer, start integer, text text, primary key (document, start));
   create table if not exists vectors (key text primary key, vector blob);
   pragma user_version = ${FORMAT}`;
 
@@ -16,7 +16,7 @@ function open(file: string): SqliteDatabase {
   const database = openSqliteFile(file, { timeout: 0 });
   try {
     database.exec(
-      "pragma locking_mode = exclusive; pragma journal_mode = wal; pragma synchronous = off; pragma secure_delete = on; pragma cache_size = -8000",
+      "pragma locking_mode = exclusive; pragma journal_mode = wal; pragma synchronous = off; pragma secure_delete = on; pragma cache_size = -4000",
     );
     if (![0, FORMAT].includes(database.pragma("user_version", { simple: true }) as number))
       throw new Error("Another format");
@@ -57,7 +57,7 @@ export class Cache {
     return row && { id: row.id, analysis: JSON.parse(row.analysis) as Analysis };
   }
 
-  /** The text is kept in one piece a passage, so that a search reads only what it shows. */
+  /** The text is kept in one piece a passage, so that a search or a page reads only what it shows. */
   put(root: string, path: string, stamp: string, analysis: Analysis, text: string): number {
     this.remove(root, path);
     const { lastInsertRowid } = this.#sql("insert into documents values (null, ?, ?, ?, ?)").run([
@@ -69,7 +69,7 @@ export class Cache {
     const starts = [0, ...analysis.passages.map(({ from }) => from)];
     for (const [at, from] of starts.entries()) {
       const piece = text.slice(from, starts[at + 1]);
-      if (piece) this.#sql("insert into pieces values (?, ?, ?)").run([lastInsertRowid, at - 1, piece]);
+      if (piece) this.#sql("insert into pieces values (?, ?, ?)").run([lastInsertRowid, from, piece]);
     }
     return Number(lastInsertRowid);
   }
@@ -90,12 +90,15 @@ export class Cache {
     return this.#sql("select distinct root from documents").pluck().all([]) as string[];
   }
 
-  text(id: number, passage?: number): string {
-    if (passage === undefined)
-      return this.#sql("select text from pieces where document = ? order by number").pluck().all([id]).join("");
-    return (
-      this.#sql("select text from pieces where document = ? and number = ?").pluck().get([id, passage]) as string
-    ).trimEnd();
+  slice(id: number, from: number, to: number): string {
+    const first = "select max(start) from pieces where document = @id and start <= @from";
+    const query = `select start, text from pieces where document = @id and start >= (${first}) and start < @to order by start`;
+    const pieces = this.#sql(query).all({ id, from, to }) as { start: number; text: string }[];
+    const start = pieces[0]?.start ?? 0;
+    return pieces
+      .map(({ text }) => text)
+      .join("")
+      .slice(from - start, to - start);
   }
 
   vector(key: string): Float32Array | undefined {

@@ -90,7 +90,13 @@ export class LibraryClient {
   }
 
   #start(): Worker {
-    return new Worker(packageFile("dist/workers/library.js"), { workerData: this.#kernel.home, execArgv: [] })
+    // Indexing makes much short-lived garbage, for which V8 would otherwise keep 48 MB for good.
+    const resourceLimits = { maxYoungGenerationSizeMb: 12 };
+    return new Worker(packageFile("dist/workers/library.js"), {
+      workerData: this.#kernel.home,
+      execArgv: [],
+      resourceLimits,
+    })
       .on("message", (reply: Reply) => this.#receive(reply))
       .on("error", (err) => this.#kernel.logger.error({ err }, "The search index failed, and restarts on its next use"))
       .on("exit", () => {

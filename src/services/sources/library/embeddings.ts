@@ -2,14 +2,12 @@ import { z } from "zod";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { textDigest } from "../paths.ts";
 import type { Cache } from "./cache.ts";
-import { Best, bestFirst, type Ranked } from "./rank.ts";
+import { Best, type Ranked } from "./rank.ts";
 import type { Indexed, Shard } from "./shard.ts";
 import type { Endpoint } from "./types.ts";
 
 const BATCH = 32;
 const TIMEOUT_MS = 120_000;
-/** The usual constant of reciprocal rank fusion. */
-const FUSION_K = 60;
 
 const reply = z.object({
   data: z.array(z.object({ index: z.int().optional(), embedding: z.array(z.number()).min(1) })),
@@ -75,9 +73,9 @@ export class Embeddings {
     for (const document of shard.documents.values()) {
       const vectors = this.#vectors.get(document) ?? [];
       this.#vectors.set(document, vectors);
-      for (const passage of document.passages.keys()) {
+      for (const [passage, { from, to }] of document.passages.entries()) {
         if (vectors[passage] || shard.documents.get(document.path) !== document) continue;
-        const text = `${document.title}\n\n${document.text(passage)}`;
+        const text = `${document.title}\n\n${document.slice(from, to)}`;
         const key = textDigest(`${this.#endpoint.url} ${this.#endpoint.model} ${text}`);
         vectors[passage] = this.#cache.vector(key);
         if (!vectors[passage]) batch.push({ key, text, keep: (vector) => void vectors.splice(passage, 1, vector) });
@@ -106,18 +104,4 @@ export class Embeddings {
     if (!response.ok || data?.length !== input.length) return failed(`answered ${response.status} without the vectors`);
     return data.sort((a, b) => (a.index ?? 0) - (b.index ?? 0)).map(({ embedding }) => unit(embedding));
   }
-}
-
-/** Reciprocal rank fusion. A document keeps the passage of the first list that has it. */
-export function fuse(lists: readonly (readonly Ranked[])[], byPassage: boolean): Ranked[] {
-  const fused = new Map<string, Ranked>();
-  for (const list of lists) {
-    for (const [place, each] of list.entries()) {
-      const key = `${byPassage ? each.passage : ""} ${each.document.path}`;
-      const entry = fused.get(key) ?? { ...each, score: 0 };
-      entry.score += 1 / (FUSION_K + place + 1);
-      fused.set(key, entry);
-    }
-  }
-  return [...fused.values()].sort(bestFirst);
 }

@@ -181,7 +181,7 @@ export class Folder {
       this.shard.put(
         this.#fullPath(path),
         stored.analysis,
-        this.#cache.text.bind(this.#cache, stored.id),
+        this.#cache.slice.bind(this.#cache, stored.id),
         stats.mtimeMs,
       );
     }

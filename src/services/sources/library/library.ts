@@ -6,10 +6,10 @@ import type { Portion } from "../receipts.ts";
 import { lineStarts, type Page, pageOf } from "../text.ts";
 import { analyse } from "./analyse.ts";
 import { Cache } from "./cache.ts";
-import { Embeddings, fuse } from "./embeddings.ts";
+import type { Embeddings } from "./embeddings.ts";
 import { Folder } from "./folder.ts";
 import { LinkResolver } from "./links.ts";
-import { type Ranked, rank } from "./rank.ts";
+import { fuse, type Ranked, rank } from "./rank.ts";
 import { type Indexed, Shard } from "./shard.ts";
 import { realPath } from "./tree.ts";
 import type { Card, Collection, Edge, Endpoint, FolderPlan, Problem } from "./types.ts";
@@ -74,7 +74,7 @@ export class Library {
     for (const old of this.#folders.values()) if (!folders.includes(old)) old.close();
     await Promise.all(folders.map((folder) => folder.scan()));
     this.#folders = new Map(folders.map((folder) => [folder.plan.name, folder]));
-    this.#embeddings = endpoint && new Embeddings(endpoint, this.#cache);
+    this.#embeddings = endpoint && new (await import("./embeddings.ts")).Embeddings(endpoint, this.#cache);
     for (const root of this.#cache.roots().filter((each) => !folders.some(({ key }) => key === each))) {
       for (const path of this.#cache.paths(root)) this.#cache.remove(root, path);
     }
@@ -124,7 +124,7 @@ export class Library {
             path,
             heading: place.heading,
             lines: place.lines,
-            text: document.text(passage),
+            text: document.slice(place.from, place.to),
             score: Number(score.toPrecision(6)),
             digest,
           }
@@ -135,7 +135,7 @@ export class Library {
   /** Throws `unreadable_document` for a file that is there but cannot be read. */
   async read(path: string, offset: number, bytes: number): Promise<Page | undefined> {
     const document = await this.#current(path);
-    if (document) return pageOf(document, document.text(), offset, bytes);
+    if (document) return pageOf(document, offset, bytes);
     const [name, inner] = splitPath(path);
     const problem = this.#folders.get(name)?.problems.get(inner);
     if (problem) throw new AmbitError("unreadable_document", `${path}: ${problem}`, { status: 422 });
@@ -154,7 +154,7 @@ export class Library {
     const document = await this.#current(path);
     if (!document) return undefined;
     const { digest, length } = document;
-    const starts = lines ? lineStarts(document.text()) : [];
+    const starts = lines ? lineStarts(document.slice(0, length)) : [];
     return {
       path,
       digest,
@@ -254,12 +254,8 @@ export class Library {
       const path = `${name}/${inner}`;
       gone.delete(path);
       const old = shard.documents.get(path);
-      if (old?.text() === text && (title === undefined || title === old.title)) continue;
-      const analysis = analyse(inner, text, true, title);
-      shard.put(path, analysis, (passage) => {
-        const place = analysis.passages[passage ?? -1];
-        return place ? text.slice(place.from, place.to) : text;
-      });
+      if (old?.slice(0, old.length) === text && (title === undefined || title === old.title)) continue;
+      shard.put(path, analyse(inner, text, true, title), (from, to) => text.slice(from, to));
     }
     for (const path of gone) shard.remove(path);
     return shard;

@@ -6,6 +6,8 @@ import { isStopWord, termsOf } from "./terms.ts";
 const K1 = 1.2;
 const B = 0.75;
 const MOST_QUERY_TERMS = 512;
+/** The usual constant of reciprocal rank fusion. */
+const FUSION_K = 60;
 
 export interface Ranked {
   readonly document: Indexed;
@@ -13,7 +15,7 @@ export interface Ranked {
   score: number;
 }
 
-export const bestFirst = (a: Ranked, b: Ranked): number =>
+const bestFirst = (a: Ranked, b: Ranked): number =>
   b.score - a.score || byPath(a.document, b.document) || a.passage - b.passage;
 
 /** Keeps the best of what it is offered: one passage a document, or every passage of the document `only`. */
@@ -89,4 +91,18 @@ export function rank(shards: readonly Shard[], query: string, limit: number, onl
     }
   }
   return best.result();
+}
+
+/** Reciprocal rank fusion. A document keeps the passage of the first list that has it. */
+export function fuse(lists: readonly (readonly Ranked[])[], byPassage: boolean): Ranked[] {
+  const fused = new Map<string, Ranked>();
+  for (const list of lists) {
+    for (const [place, each] of list.entries()) {
+      const key = `${byPassage ? each.passage : ""} ${each.document.path}`;
+      const entry = fused.get(key) ?? { ...each, score: 0 };
+      entry.score += 1 / (FUSION_K + place + 1);
+      fused.set(key, entry);
+    }
+  }
+  return [...fused.values()].sort(bestFirst);
 }

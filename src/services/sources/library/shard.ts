@@ -11,8 +11,7 @@ export interface Indexed extends Outline {
   /** The slot of its first passage. The others follow. */
   first: number;
   readonly modifiedAt?: number;
-  /** The text of one passage, or with no number of the whole document. */
-  text(passage?: number): string;
+  slice(from: number, to: number): string;
 }
 
 /**
@@ -35,9 +34,9 @@ export class Shard {
     this.weight = weight;
   }
 
-  put(path: string, { outline, passages, terms }: Analysis, text: Indexed["text"], modifiedAt?: number): void {
+  put(path: string, { outline, passages, terms }: Analysis, slice: Indexed["slice"], modifiedAt?: number): void {
     this.remove(path);
-    const document: Indexed = { ...outline, path, passages, first: this.owners.length, text, modifiedAt };
+    const document: Indexed = { ...outline, path, passages, first: this.owners.length, slice, modifiedAt };
     for (const [joined, counts] of terms) {
       const base = this.owners.length * REPEATS;
       const list = joined.split(" ");
