@@ -21,7 +21,8 @@ const bestFirst = (a: Ranked, b: Ranked): number =>
 /** Keeps the best of what it is offered: one passage a document, or every passage of the document `only`. */
 export class Best {
   #kept: Ranked[] = [];
-  #floor = 0;
+  /** Nothing that scores less can still be among the best. */
+  floor = 0;
   readonly #limit: number;
   readonly #only: string | undefined;
 
@@ -31,12 +32,12 @@ export class Best {
 
   /** Offer a document's passages one after another. */
   offer(document: Indexed, passage: number, score: number): void {
-    if (score < this.#floor || (this.#only !== undefined && document.path !== this.#only)) return;
+    if (score < this.floor || (this.#only !== undefined && document.path !== this.#only)) return;
     const last = this.#kept.at(-1);
     if (this.#only === undefined && last?.document === document) {
       if (score <= last.score) return;
       this.#kept.pop();
-    } else if (this.#kept.length > 4 * this.#limit) this.#floor = this.result().at(-1)?.score ?? 0;
+    } else if (this.#kept.length > 4 * this.#limit) this.floor = this.result().at(-1)?.score ?? 0;
     this.#kept.push({ document, passage, score });
   }
 
@@ -53,9 +54,12 @@ function queryTerms(query: string): string[] {
 }
 
 function passagesWith(term: string, { postings, owners, passages }: Shard): number {
-  const list = postings.get(term) ?? [];
-  if (owners.length === passages) return list.length;
-  return list.reduce((count, posting) => count + (owners[Math.floor(posting / REPEATS)] ? 1 : 0), 0);
+  if (owners.length === passages) return postings.count(term);
+  let count = 0;
+  postings.each(term, (posting) => {
+    if (owners[Math.floor(posting / REPEATS)]) count++;
+  });
+  return count;
 }
 
 let scores = new Float64Array(0);
@@ -75,18 +79,18 @@ export function rank(shards: readonly Shard[], query: string, limit: number, onl
   for (const { postings, owners, lengths, weight } of shards) {
     if (scores.length < owners.length) scores = new Float64Array(2 * owners.length);
     for (const [term, idf] of rarity) {
-      for (const posting of postings.get(term) ?? []) {
+      postings.each(term, (posting) => {
         const slot = Math.floor(posting / REPEATS);
         const count = posting - slot * REPEATS;
         const gain = (idf * count * (K1 + 1)) / (count + K1 * (1 - B) + perLength * (lengths[slot] as number));
         scores[slot] = (scores[slot] as number) + gain;
-      }
+      });
     }
     for (let slot = 0; slot < owners.length; slot++) {
       const score = scores[slot] as number;
       if (score === 0) continue;
       scores[slot] = 0;
-      const owner = owners[slot];
+      const owner = score * weight >= best.floor && owners[slot];
       if (owner) best.offer(owner, slot - owner.first, score * weight);
     }
   }

@@ -1,4 +1,5 @@
 import { MOST_REPEATS } from "./analyse.ts";
+import { Postings } from "./postings.ts";
 import type { Analysis, Outline, Passage } from "./types.ts";
 
 /** A posting is one number: `slot * REPEATS + count`. */
@@ -20,7 +21,7 @@ export interface Indexed extends Outline {
  */
 export class Shard {
   readonly documents = new Map<string, Indexed>();
-  readonly postings = new Map<string, number[]>();
+  postings = new Postings();
   /** By slot. A removed passage has no owner. */
   owners: (Indexed | undefined)[] = [];
   lengths: number[] = [];
@@ -42,11 +43,8 @@ export class Shard {
       const list = joined.split(" ");
       let length = 0;
       for (let at = 0; at < counts.length; at++) {
-        const [term, count] = [list[at] as string, counts.charCodeAt(at)];
-        const postings = this.postings.get(term);
-        if (postings) postings.push(base + count);
-        // A copy, since a slice would keep the whole list of terms in memory.
-        else this.postings.set(Buffer.from(term).toString(), [base + count]);
+        const count = counts.charCodeAt(at);
+        this.postings.add(list[at] as string, base + count);
         length += count;
       }
       this.owners.push(document);
@@ -74,15 +72,14 @@ export class Shard {
   #compact(): void {
     let next = 0;
     const moved = this.owners.map((owner) => (owner ? next++ : -1));
-    for (const [term, postings] of this.postings) {
-      const kept: number[] = [];
-      for (const posting of postings) {
+    const kept = new Postings();
+    for (const term of this.postings.terms()) {
+      this.postings.each(term, (posting) => {
         const slot = moved[Math.floor(posting / REPEATS)] as number;
-        if (slot !== -1) kept.push(slot * REPEATS + (posting % REPEATS));
-      }
-      if (kept.length > 0) this.postings.set(term, kept);
-      else this.postings.delete(term);
+        if (slot !== -1) kept.add(term, slot * REPEATS + (posting % REPEATS));
+      });
     }
+    this.postings = kept;
     for (const document of this.documents.values()) document.first = moved[document.first] ?? 0;
     this.lengths = this.lengths.filter((_, slot) => this.owners[slot]);
     this.owners = this.owners.filter(Boolean);
