@@ -128,17 +128,15 @@ async function atSize(count, empty) {
   const searching = (async () => {
     for (; !done; searches++) await search(words(4)).then(() => sleep(20));
   })();
-  let savedMs;
-  do {
-    windows.push((await load(echo, { connections: 4, seconds: 0.5 })).p99);
-    savedMs ??= await untilFound("savedmeanwhile");
-  } while ((await analysed()) - before < count);
+  const reindexing = async () => (await analysed()) - before < count;
+  do windows.push((await load(echo, { connections: 4, seconds: 0.5 })).p99);
+  while (windows.length < 7 && (await reindexing()));
+  report("  while all are reindexed, gateway p99", "ms", median(windows), ["idle", idle.p99], { atMost: 3 });
+  console.log(`  a file saved meanwhile is found after ${(await untilFound("savedmeanwhile")).toFixed(0)} ms`);
+  while (await reindexing()) await sleep(100);
   done = true;
   await searching;
-  console.log(
-    `  while all are reindexed: ${searches} searches, none failed; a saved file is found after ${savedMs.toFixed(0)} ms`,
-  );
-  report("  gateway p99 meanwhile", "ms", median(windows), ["idle", idle.p99], { atMost: 3 });
+  console.log(`  ${searches} searches meanwhile, none failed`);
   await node.stop();
 }
 
