@@ -155,13 +155,21 @@ onBothStores("a plan", (storeEnv) => {
   });
 });
 
-test("a change that would undo one merged beside it does not land", async () => {
+test.each([
+  ["overwrites it", "unresolved_conflict", (id) => ({ prompt: `echo ${id} >owner` })],
+  ["fails together with it", "check_failed", (id) => ({ prompt: `touch ${id}.owner`, check: "test -f *.owner" })],
+])("a change does not land beside another if it %s", async (_, code, task) => {
   const project = makeRepository();
   const node = await project.start();
-  const claim = (id) => ({ id, prompt: `echo ${id} >owner`, check: `grep ${id} owner`, attempts: 1 });
-  const workflow = await ended(node, await startPlan(node, [claim("a"), claim("b")]));
-  const winner = project.git("show", `${workflow.branch}:owner`);
-  expect(statuses(workflow)).toEqual({ a: "failed", b: "failed", [winner]: "done" });
+  const workflow = await ended(
+    node,
+    await startPlan(
+      node,
+      ["a", "b"].map((id) => ({ id, attempts: 1, ...task(id) })),
+    ),
+  );
+  expect([Object.values(statuses(workflow)).sort(), workflow.error.code]).toEqual([["done", "failed"], code]);
+  expect(project.git("rev-list", "--count", `main..${workflow.branch}`)).toBe("1");
 });
 
 test("an Arbiter approves the plan, a Reviewer sends a change back, and an Archivist sums up", async () => {

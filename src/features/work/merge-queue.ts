@@ -60,7 +60,8 @@ export class MergeQueue {
     const objection = {
       code: "merge_conflict",
       message: `The change conflicts with work that was merged meanwhile, in ${conflicts.slice(0, 50).join(", ")}. ${remedy}`,
-      ...(resolves && { start: rebased, conflicts }),
+      conflicts,
+      ...(resolves ? { start: rebased } : { conflicted: commit }),
     };
     return (tx, ...both) => this.#steps.advance(tx, ...both, "rejected", objection);
   }

@@ -16,10 +16,7 @@ export interface Errand {
 }
 
 /** Why a change goes back to its runner, and from what files. */
-export interface Objection extends Failure {
-  readonly start?: string;
-  readonly conflicts?: readonly string[];
-}
+export type Objection = Failure & Pick<Workspace, "start" | "conflicts" | "conflicted">;
 
 /** A change is also checked against this many of the changes that were merged while it was being made. */
 const NEIGHBOURS = 20;
@@ -135,6 +132,7 @@ export class Steps {
             base: workflow.git.head,
             start: checkOnly ? step.commit : objection?.start,
             conflicts: objection?.conflicts,
+            conflicted: objection?.conflicted,
             enclave: step.enclave,
             message: titleOf(step),
           }

@@ -20,11 +20,22 @@ export async function requirePass(shell: Shell, checks: readonly string[] = []):
   if (exit && exit.code !== 0) throw new AmbitError("check_failed", `The check ${describeExit(exit)}`);
 }
 
-async function requireResolved({ git, workspace: { conflicts = [] } }: Site, commit: string): Promise<void> {
+async function requireResolved(
+  { git, workspace: { conflicts = [], conflicted } }: Site,
+  commit: string,
+): Promise<void> {
   if (conflicts.length === 0) return;
   const search = ["--literal-pathspecs", "grep", "-l", "-E", "^(<{7}|>{7}) [0-9a-f]{40}", commit, "--", ...conflicts];
   const files = (await git.run(search, { allow: [1] })).replaceAll(`${commit}:`, "");
   if (files) throw new AmbitError("unresolved_conflict", `Conflict markers are left in:\n${files}`);
+  const changed = new Set(conflicted ? await git.changedFiles(conflicted, commit) : conflicts);
+  const overwritten = conflicts.filter((file) => !changed.has(file));
+  if (overwritten.length > 0) {
+    throw new AmbitError(
+      "unresolved_conflict",
+      `This overwrites what was merged meanwhile in: ${overwritten.join(", ")}`,
+    );
+  }
 }
 
 /** A test that passes without the fix shows nothing about it. */

@@ -13,6 +13,8 @@ export interface Workspace {
   readonly start?: string;
   /** Files that must have no conflict markers left. */
   readonly conflicts?: readonly string[];
+  /** The commit that conflicted. If one of `conflicts` comes out as it was there, the other side was overwritten. */
+  readonly conflicted?: string;
   /** The id of an earlier task whose enclave to work in. */
   readonly enclave?: string;
   /** The commit message. The node adds its trailer. */
