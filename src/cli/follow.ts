@@ -6,7 +6,7 @@ import { isObject } from "../protocols/json.ts";
 import { AmbitError } from "../protocols/problem.ts";
 import { clip, visibleLine } from "../protocols/text.ts";
 import { describeItem } from "./commands/inbox.ts";
-import { confirm, hasTerminal, warn } from "./output.ts";
+import { hasTerminal, warn } from "./output.ts";
 import type { Project } from "./project.ts";
 
 type View = ResultOf<"get_workflow">;
@@ -60,12 +60,19 @@ class Follower {
     if (!hasTerminal())
       return this.#show(id, `The ${kind} waits for you. See it with: ambit inbox. Then: ambit approve ${id}`);
     warn(describeItem(item));
-    await client
-      .call((await confirm(`Approve the ${kind}?`)) ? "approve" : "deny", { id })
-      .catch((error: AmbitError) => {
-        // It was decided elsewhere meanwhile.
-        if (error.code !== "conflict") throw error;
-      });
+    const prompts = await import("@clack/prompts");
+    const answer = await prompts.confirm({
+      message: `Approve the ${kind}?`,
+      initialValue: false,
+      output: process.stderr,
+    });
+    if (prompts.isCancel(answer)) {
+      throw new AmbitError("cancelled", `Nothing was decided. Carry on with: ambit workflow follow ${this.#id}`);
+    }
+    await client.call(answer ? "approve" : "deny", { id }).catch((error: AmbitError) => {
+      // It was decided elsewhere meanwhile.
+      if (error.code !== "conflict") throw error;
+    });
   }
 }
 

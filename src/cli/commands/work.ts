@@ -6,8 +6,9 @@ import { AmbitError } from "../../protocols/problem.ts";
 import { clip } from "../../protocols/text.ts";
 import { ensureNode } from "../detach.ts";
 import { followWorkflow } from "../follow.ts";
-import { repeated, table, warn, wholeNumber } from "../output.ts";
+import { table, warn, wholeNumber } from "../output.ts";
 import { inProject, type Project } from "../project.ts";
+import { checkpointCommands, enclaveCommands } from "./enclaves.ts";
 
 type Limits = Record<string, number>;
 
@@ -191,104 +192,6 @@ function taskCommands(program: Command): void {
         project.print(
           await project.client().call("kill_tasks", { id, agent }),
           ({ killed }) => `Killed: ${killed.join(", ") || "nothing was running"}`,
-        ),
-      ),
-    );
-}
-
-function enclaveCommands(program: Command): void {
-  const enclave = program.command("enclave").description("list, create, seal and destroy worktrees");
-  enclave
-    .command("list", { isDefault: true })
-    .action(
-      inProject(async (project) =>
-        project.print(await project.client().call("list_enclaves"), (all) =>
-          table([
-            ["ID", "STATUS", "AGENT", "NAME", "FOLDER"],
-            ...all.map(({ id, status, agent, name, worktreePath }) => [id, status, agent, name, worktreePath]),
-          ]),
-        ),
-      ),
-    );
-  enclave
-    .command("create [name]")
-    .option("--base <branch>", "start from this branch or commit")
-    .option("--repository <url>", "an allowed remote repository")
-    .option("--scope <file:glob>", "the files that may change", repeated)
-    .option("--ttl <seconds>", "its time to live", wholeNumber)
-    .action(
-      inProject(
-        async (
-          project,
-          enclaveName: string | undefined,
-          options: Pick<RunOptions, "base" | "repository"> & { scope?: string[]; ttl?: number },
-        ) => {
-          const { base: baseBranch, repository, scope, ttl: ttlSeconds } = options;
-          const made = await project
-            .client()
-            .call("create_enclave", { enclaveName, baseBranch, repository, scope, ttlSeconds });
-          project.print(made.enclave, ({ id, worktreePath }) => `${id}\n${worktreePath}`);
-        },
-      ),
-    );
-  enclave
-    .command("seal <id>")
-    .description("commit its files and make them read-only")
-    .action(
-      inProject(async (project, enclaveId: string) =>
-        project.print(
-          (await project.client().call("seal_enclave", { enclaveId })).enclave,
-          ({ branch }) => `Sealed. Its work is on ${branch}.`,
-        ),
-      ),
-    );
-  enclave
-    .command("destroy <id>")
-    .description("remove it, keeping unmerged work on its branch")
-    .action(
-      inProject(async (project, enclaveId: string) =>
-        project.print(await project.client().call("destroy_enclave", { enclaveId }), ({ keptOnBranch }) =>
-          keptOnBranch ? `Destroyed. Its work is on ${keptOnBranch}.` : "Destroyed. It held no unmerged work.",
-        ),
-      ),
-    );
-}
-
-function checkpointCommands(program: Command): void {
-  const checkpoint = program.command("checkpoint").description("list, create and resume checkpoints of work");
-  checkpoint
-    .command("list [workflow]", { isDefault: true })
-    .action(
-      inProject(async (project, contextId: string | undefined) =>
-        project.print(await project.client().call("list_checkpoints", { contextId }), (all) =>
-          table([
-            ["ID", "OF", "AT", "LABEL"],
-            ...all.map(({ id, contextGraphId, timestamp, label }) => [id, contextGraphId, timestamp, label]),
-          ]),
-        ),
-      ),
-    );
-  checkpoint
-    .command("create <workflow>")
-    .option("--label <text>")
-    .action(
-      inProject(async (project, id: string, { label }: { label?: string }) => {
-        const { id: contextId } = await project.client().call("get_workflow", { id });
-        project.print(
-          (await project.client().call("create_checkpoint", { contextId, label })).checkpoint,
-          (made) => made.id,
-        );
-      }),
-    );
-  checkpoint
-    .command("resume <id>")
-    .description("verify it, and restart its workflow if that has stopped")
-    .action(
-      inProject(async (project, checkpointId: string) =>
-        project.print(
-          await project.client().call("resume_checkpoint", { checkpointId }),
-          ({ workflow, resumedAgentState }) =>
-            `Verified. ${workflow ? `Workflow ${workflow.id} is ${workflow.status}.` : JSON.stringify(resumedAgentState, null, 2)}`,
         ),
       ),
     );
