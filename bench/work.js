@@ -99,7 +99,13 @@ async function withProcesses() {
 }
 
 const [ours, same, looped] = [await ambit(), langGraph("same"), langGraph("looped")];
-const sides = { 1000: () => ours(1000), same, looped, 100: () => ours(100), 10000: () => ours(10_000) };
+/** One such workflow is over too soon to time well. */
+async function small() {
+  const each = [];
+  while (each.length < 9) each.push(await ours(100));
+  return median(each);
+}
+const sides = { 1000: () => ours(1000), same, looped, 100: small, 10000: () => ours(10_000) };
 const rates = Object.fromEntries(Object.keys(sides).map((name) => [name, []]));
 for (let round = 0; round <= ROUNDS; round++) for (const name in sides) rates[name].push(await sides[name]());
 // The first round warms up.
