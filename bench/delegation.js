@@ -52,11 +52,13 @@ async function roundTrip() {
   const { text } = await request("/api/actions/delegate", body);
   if (JSON.parse(text).result?.result?.[0]?.peer !== "alpha") throw new Error(text);
 }
-await load(roundTrip, { seconds: seconds * 2 });
+// The code takes thousands of calls to be fully compiled.
+await load(roundTrip, { calls: 10_000, seconds: seconds * 7 });
 const turns = [];
 for (let turn = 0; turn < 3; turn++) turns.push(await load(roundTrip, { seconds }));
+const rawNow = await load(raw, { connections: 1, seconds: seconds / 3 });
 const [rate, p50, p99] = ["rate", "p50", "p99"].map((key) => median(turns.map((turn) => turn[key])));
-report("Durable round trips over HTTP, 32 in flight", "/s", rate, RAW, { atLeast: 0.125 });
+report("Durable round trips over HTTP, 32 in flight", "/s", rate, [RAW[0], rawNow.rate], { atLeast: 0.125 });
 console.log(`p50 ${p50.toFixed(1)} ms, p99 ${p99.toFixed(1)} ms`);
 await Promise.all([alpha.stop(), beta.stop()]);
 process.exit();

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { Chain } from "../../src/protocols/faw/chain.ts";
-import { signDocument } from "../../src/protocols/faw/documents.ts";
+import { readDocument, signDocument } from "../../src/protocols/faw/documents.ts";
 import { checkNarrows } from "../../src/protocols/faw/hops.ts";
 import { FawIdentity } from "../../src/protocols/faw/identity.ts";
 import { attempt } from "../../src/protocols/faw/refusal.ts";
@@ -136,6 +136,11 @@ describe("faults of the Python node that are absent here", () => {
     }
     for (const number of ["1e999", "9".repeat(5000)])
       expect(codeOf(`{"a":${number}}`)).toBe("canonicalization.number_out_of_domain");
+    const many = Array(60_000).fill(1);
+    expect(codeOf(made({ input: { kind: "inline", data: { many } } }))).toBeUndefined();
+    expect(
+      attempt(() => readDocument(made({ input: { kind: "refs", refs: many } }), "faw-delegation")).message,
+    ).toContain("50000");
     expect(codeOf(`{"a":${"[".repeat(100_000)}`)).toBe("parse.invalid_json");
     expect(codeOf(made({ capability: `${"a-".repeat(5_000_000)}-` }))).toBe("schema.invalid");
   });

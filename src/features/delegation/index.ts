@@ -3,6 +3,7 @@ import { z } from "zod";
 import { parseInput } from "../../kernel/action.ts";
 import type { Feature, Finding } from "../../kernel/feature.ts";
 import { Chain } from "../../protocols/faw/chain.ts";
+import type { FawIdentity } from "../../protocols/faw/identity.ts";
 import { readParcel } from "../../protocols/faw/parcel.ts";
 import { FawRefusal } from "../../protocols/faw/refusal.ts";
 import type { Manifest } from "../../protocols/faw/schemas.ts";
@@ -60,7 +61,12 @@ export const delegation: Feature = {
     const { identity, peers, pins, post } = shared;
     const [issuer, executor] = [new Issuer(shared), new Executor(shared)];
 
+    const ownIdentity = (): FawIdentity => {
+      if (!identity.current) throw new AmbitError("not_found", "This node does not take delegations.");
+      return identity.current;
+    };
     const receive = async (bytes: Buffer, mayAnswer = false): Promise<string | undefined> => {
+      ownIdentity();
       const parcel = readParcel(bytes);
       if ("delegation" in parcel) return executor.receive(parcel, mayAnswer);
       if ("manifests" in parcel) return advancePin(shared, parcel.manifests);
@@ -136,10 +142,7 @@ export const delegation: Feature = {
       checks: [scopeCheck(shared)],
       publicRoutes(app) {
         app.post(MESSAGES_PATH, httpReceiver(receive));
-        app.get("/.well-known/faw-node.json", (c) => {
-          if (!identity.current) throw new AmbitError("not_found", "This node does not take delegations.");
-          return c.json(identity.current.chain.head);
-        });
+        app.get("/.well-known/faw-node.json", (c) => c.json(ownIdentity().chain.head));
       },
       async start() {
         await Promise.all([peers.loaded(), identity.load()]);

@@ -27,8 +27,24 @@ export interface Signer {
 export const sha256 = (content: string | Uint8Array): string => `sha256:${hash("sha256", content)}`;
 export const kidOf = (key: KeyObject): string => sha256(publicKeyBytes(key));
 
+const MAX_VALUES = 50_000;
+/** Members that no schema looks into. */
+const OPAQUE = new Set(["data", "schema", "manifests"]);
+
+/** How many of `allowed` values are left after counting these. */
+function valuesLeft(value: unknown, allowed: number): number {
+  let left = allowed - 1;
+  if (Array.isArray(value)) for (let at = 0; at < value.length && left >= 0; at++) left = valuesLeft(value[at], left);
+  else if (isObject(value)) for (const name in value) if (!OPAQUE.has(name)) left = valuesLeft(value[name], left);
+  return left;
+}
+
 /** Gives the value itself, untouched, if it fits. */
 export function conform<T>(schema: z.ZodType<T>, value: unknown): T {
+  // Zod reports every fault, so a long list of wrong items would cost far more than its bytes.
+  if (valuesLeft(value, MAX_VALUES) < 0) {
+    throw new FawRefusal(2, "schema.invalid", `The document has over ${MAX_VALUES} values besides its input.`);
+  }
   const issue = schema.safeParse(value).error?.issues[0];
   if (!issue) return value as T;
   throw new FawRefusal(2, "schema.invalid", clip(`${issue.path.join(".") || "The document"}: ${issue.message}`, 300));

@@ -71,7 +71,10 @@ export const writeManifests = ({ manifests }: Chain): string => JSON.stringify({
 /** Reads a parcel, a chain, or a bare document. */
 export function readParcel(bytes: Buffer): Parcel {
   const value = parseStrict(bytes);
-  if (value.kind === MANIFESTS) return { manifests: conform(z.array(SCHEMAS[MANIFEST]).min(1), value.manifests) };
+  if (value.kind === MANIFESTS) {
+    const { manifests } = conform(z.object({ manifests: z.array(z.unknown()).min(1) }), value);
+    return { manifests: manifests.map((each) => conform(SCHEMAS[MANIFEST], each)) };
+  }
   if (value.kind === MANIFEST) return { manifests: [asDocument(value, MANIFEST).document] };
   const { document, attachments, halt }: z.output<typeof parcelSchema> =
     value.kind === PARCEL ? conform(parcelSchema, value) : { document: value, attachments: [] };
