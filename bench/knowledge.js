@@ -1,4 +1,5 @@
 // `retrieval`: SciFact through search_sources, beside MiniSearch. `scale [N...]`: indexing, restarts and their cost to other calls.
+import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -122,6 +123,7 @@ async function atSize(count, empty) {
   // While the node is stopped every file changes, so what follows measures its reindexing and not these writes.
   node.kill("SIGSTOP");
   await new Promise((written) => startProgram([import.meta.filename, "write", docs, count]).on("exit", written));
+  execFileSync("sync");
   node.kill("SIGCONT");
   const [before, windows] = [await analysed(), []];
   let [searches, done] = [0, false];

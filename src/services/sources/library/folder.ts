@@ -1,6 +1,6 @@
 import { lstatSync, readFileSync, type Stats, statSync } from "node:fs";
 import { basename, dirname, join, posix } from "node:path";
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { within } from "../paths.ts";
 import { analyse } from "./analyse.ts";
 import type { Cache } from "./cache.ts";
@@ -14,7 +14,9 @@ import { Watcher } from "./watcher.ts";
 /** Canonical sources outrank a wiki that matches about as well. */
 const WIKI_WEIGHT = 0.5;
 /** Indexing gives way to searches this often. */
-const SLICE_MS = 8;
+const SLICE_MS = 4;
+/** Once a folder is being served, reindexing rests this long after each slice, to leave the machine to other calls. */
+const REST_MS = 4;
 /** The system drops change notices when thousands wait, so a batch this large is followed by a look at everything. */
 const FLOOD = 2000;
 
@@ -45,6 +47,8 @@ export class Folder {
   #scans: Promise<void> = Promise.resolve();
   #waitingScan: Promise<void> | undefined;
   #sliceEnds = 0;
+  #analysedBeforeSlice = 0;
+  #serving = false;
   #closed = false;
 
   /** With `changed`, the folder is watched. */
@@ -96,6 +100,7 @@ export class Folder {
       await this.#sync(spelt);
     }
     for (const path of earlier) this.#remove(path);
+    this.#serving = true;
   }
 
   #walk(folder: string): Iterable<string> {
@@ -152,7 +157,8 @@ export class Folder {
 
   async #sync(spelt: string): Promise<void> {
     if (performance.now() > this.#sliceEnds) {
-      await nextTurn();
+      await (this.#serving && this.analysed > this.#analysedBeforeSlice ? sleep(REST_MS) : nextTurn());
+      this.#analysedBeforeSlice = this.analysed;
       this.#sliceEnds = performance.now() + SLICE_MS;
     }
     if (this.#closed) return;
