@@ -48,7 +48,7 @@ export async function startScenarioNode() {
     config: {
       sources: Object.fromEntries(names.map((name) => [name, { path: name, readers: [READERS[name]] }])),
       roles: {
-        contractor: {},
+        contractor: { allow: ["read_source"] },
         engineer: {},
         logistics: {},
         operator: {},
