@@ -48,7 +48,7 @@ export const peerSource = defineSourceKind({
         }));
       },
       query: async (query, call) => ({ records: await ask(call, { question: query, mode: "structured" }) }),
-      // GCP has no whole documents, so this needs an Ambit peer that has made this node a reader of the source.
+      // GCP has no whole documents, so this needs an Ambit peer whose roles give this node the source and `read_source`.
       async read(path, call) {
         let [text, offset] = ["", 0];
         for (let pages = 0; pages < MAX_PAGES; pages++) {
