@@ -260,6 +260,9 @@ test("two nodes work over the relay", async () => {
   expect((await alpha.operator.call("delegate", { peer: "beta", capability: "look" })).result).toEqual({
     done: "look",
   });
+  for (const [{ payload }] of [...hub.files.values()].map(JSON.parse)) {
+    expect(Buffer.from(payload.document, "base64url").toString()).not.toContain("done");
+  }
   expect([...hub.files.keys()].sort()).toEqual(["nadi/alpha_to_beta.json", "nadi/beta_to_alpha.json"]);
 });
 

@@ -77,7 +77,9 @@ export class Receipts {
     return kernel.commit(async (tx) => {
       const [first] = await endReceived(tx.db, { id, ...ended });
       if (!first) return (await findReceived(tx.db, { id }))[0] ?? ended;
-      if (first.push) await this.push(tx, id, pin, receiptMessage(pin, ended) ?? "");
+      // A post goes to the issuer's own address. A relay or a shared folder has other readers.
+      const message = first.push && receiptMessage(pin, ended, pin.transport === "http" ? result : undefined);
+      if (message) await this.push(tx, id, pin, message);
       if (cutOff) await this.#cutOff(tx, id);
       return ended;
     });
