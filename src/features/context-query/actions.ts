@@ -5,12 +5,11 @@ import { unwrap } from "../../kernel/gate/request.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
 import { issueCredential, labelRun } from "../../kernel/identity/credentials.ts";
 import type { Migrations } from "../../platform/store/migrate.ts";
-import { SystemCapabilities } from "../../protocols/gcp/graph.ts";
 import { KNOWLEDGE_TYPES, QUERY_MODES } from "../../protocols/gcp/terms.ts";
 import { digestOf } from "../../protocols/jcs.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { recordQuerySchema, sources } from "../../services/sources/index.ts";
-import { type Knowledge, knowledgeFor, readKnowledge, requireKnowledge, standingIn } from "./knowledge.ts";
+import { type Knowledge, knowledgeFor, mayDelegate, readKnowledge, requireKnowledge } from "./knowledge.ts";
 
 declare module "../../kernel/action.ts" {
   interface Actions extends Signatures<typeof contextActions> {}
@@ -32,15 +31,6 @@ const addressed = {
   targetNodeId: z.string().min(1).max(1000).describe("Such as knowledge:handbook."),
   notAfter: z.number().optional().describe("Refuse the request after this time, in milliseconds since 1970."),
 };
-
-export const fallsBack = (node: Knowledge): boolean =>
-  node.denialMode === "fallback-if-allowed" && node.fallbackAllowed;
-
-/** Delegation is stricter than reading, except where the owner offers it in place of a denied read. */
-export function mayDelegate(caller: Caller, node: Knowledge): boolean {
-  const capable = standingIn(caller, node.source).hasCapability(SystemCapabilities.DELEGATE_TASK);
-  return capable && node.delegate !== undefined && (node.access.allowed || fallsBack(node));
-}
 
 /** It names neither the missing role nor the missing capability. */
 const denied = (what: string, node: Knowledge): AmbitError =>

@@ -14,8 +14,7 @@ import { QUERY_MODES } from "../../protocols/gcp/terms.ts";
 import { CONTEXT_CONTRACT } from "../../protocols/gcp/wire.ts";
 import { peers } from "../../services/peers/index.ts";
 import { sourceSettings } from "../../services/sources/index.ts";
-import { mayDelegate } from "./actions.ts";
-import { type Knowledge, knowledgeFor, nodeIdOf } from "./knowledge.ts";
+import { type Knowledge, knowledgeFor, mayDelegate, nodeIdOf } from "./knowledge.ts";
 
 function exposed(caller: Caller, node: Knowledge): ExposedKnowledge {
   const { id: nodeId, knowledgeType, tags, maxQueryLength, denialMode, fallbackAllowed, access } = node;

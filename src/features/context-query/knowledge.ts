@@ -3,6 +3,7 @@ import type { Call } from "../../kernel/action.ts";
 import type { Config } from "../../kernel/config/load.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
 import type { Taint } from "../../kernel/labels.ts";
+import { SystemCapabilities } from "../../protocols/gcp/graph.ts";
 import { evaluatePolicy, type PolicyDecision, type Standing } from "../../protocols/gcp/policy.ts";
 import { applyFilters } from "../../protocols/gcp/propagation.ts";
 import type { JsonObject } from "../../protocols/json.ts";
@@ -32,7 +33,7 @@ export const nodeIdOf = (config: Config): string =>
   config.read(querySettings).contextQuery.nodeId ?? `node:${config.name}`;
 export const knowledgeId = (name: string): string => (name.startsWith("knowledge:") ? name : `knowledge:${name}`);
 
-export function standingIn(caller: Caller, source: string): Standing {
+function standingIn(caller: Caller, source: string): Standing {
   const { capabilities } = caller.config.read(querySettings).contextQuery;
   return {
     hasRole: (id) => caller.mayRead([id.slice("role:".length)], source),
@@ -66,6 +67,14 @@ export function requireKnowledge(caller: Caller, target: string): Knowledge {
   const found = knowledgeFor(caller).find(({ id }) => id === knowledgeId(target));
   if (found) return found;
   throw new AmbitError("not_found", "There is no such knowledge node. discover_context lists yours.");
+}
+
+const fallsBack = (node: Knowledge): boolean => node.denialMode === "fallback-if-allowed" && node.fallbackAllowed;
+
+/** Delegation is stricter than reading, except where the owner offers it in place of a denied read. */
+export function mayDelegate(caller: Caller, node: Knowledge): boolean {
+  const capable = standingIn(caller, node.source).hasCapability(SystemCapabilities.DELEGATE_TASK);
+  return capable && node.delegate !== undefined && (node.access.allowed || fallsBack(node));
 }
 
 function overriding<T extends object>(target: T, changes: Partial<T>): T {
