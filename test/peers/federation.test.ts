@@ -67,18 +67,25 @@ onBothStores("federated resources", (storeEnv) => {
 
 test("under VerifyAlways a bridge needs a credential that the peer issued and has not revoked", async () => {
   const [alpha, beta] = [await start(), await start()];
-  await alpha.apply({ roles: { partner: {} }, network: { allow: [new URL(beta.url).host] } });
-  await pair(alpha, beta, { aGives: { bridges: [{ credential: "Potter", roles: ["partner"] }] } });
+  await alpha.apply({
+    sources: { kiln: { path: "kiln", readers: ["partner"] } },
+    roles: { partner: {} },
+    network: { allow: [new URL(beta.url).host] },
+  });
+  await pair(alpha, beta, { aGives: { bridges: [{ credential: "partner", roles: ["partner"] }] } });
   const caller = await beta.kernel.identity.authenticate({ token: (await beta.agent("coder")).token });
   const rolesWith = async (proof) =>
-    (await peersOf(beta).call("alpha", "whoami", {}, { caller, credentials: [{ types: ["Potter"], proof }] })).roles;
-  const issuer = beta.kernel.parts.find(({ api }) => api?.issuer).api.issuer();
-  const issue = (subject) =>
-    beta.kernel.commit((tx) => issuer.issue(tx, { subject, type: "Potter", validForSeconds: 600 }));
+    (await peersOf(beta).call("alpha", "whoami", {}, { caller, credentials: [{ types: ["partner"], proof }] })).roles;
+  const issue = (subject) => beta.operator.call("issue_credential", { subject, type: "partner" });
   const proof = await issue(caller.did);
   expect(await rolesWith(proof)).toEqual(["partner"]);
   expect(await rolesWith({ ...proof, validUntil: "2099-01-01T00:00:00Z" })).toEqual([]);
   expect(await rolesWith(await issue(peersOf(beta).did))).toEqual([]);
+  const coder = await beta.agent("coder");
+  const heard = async () => (await coder.call("query_peer_context", { question: "firing" })).answers.length;
+  expect(await heard()).toBe(0);
+  await coder.call("present_credentials", { credentials: [proof] });
+  expect(await heard()).toBe(1);
   await beta.operator.call("revoke_credential", { id: proof.id });
   expect(await rolesWith(proof)).toEqual([]);
 });
