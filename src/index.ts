@@ -2,6 +2,7 @@
 
 export { z } from "zod";
 export * from "./client.ts";
+export { researchLab } from "./features/lab/index.ts";
 export { type Action, type Actions, type Call, defineAction } from "./kernel/action.ts";
 export { defineSettings } from "./kernel/config/settings.ts";
 export type { Feature, Kernel, Parts } from "./kernel/feature.ts";

@@ -6,6 +6,7 @@ import { federation } from "../features/federation/index.ts";
 import { gateway } from "../features/gateway/index.ts";
 import { host } from "../features/host/index.ts";
 import { knowledge } from "../features/knowledge/index.ts";
+import { researchLab } from "../features/lab/index.ts";
 import { operators } from "../features/operators/index.ts";
 import { policy } from "../features/policy/index.ts";
 import { runners } from "../features/runners/index.ts";
@@ -69,6 +70,7 @@ export const FEATURES: readonly Feature[] = [
   operators,
   telemetry,
   work,
+  researchLab,
   contextQuery,
   peerSource,
   federation,

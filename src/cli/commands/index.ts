@@ -6,6 +6,7 @@ import { consoleCommands } from "./console.ts";
 import { delegationCommands } from "./delegation.ts";
 import { inboxCommands } from "./inbox.ts";
 import { knowledgeCommands } from "./knowledge.ts";
+import { labCommands } from "./lab.ts";
 import { logCommands } from "./log.ts";
 import { loginCommands } from "./login.ts";
 import { mcpCommands } from "./mcp.ts";
@@ -34,6 +35,7 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   switchCommands,
   workCommands,
   sessionCommands,
+  labCommands,
   policyCommands,
   brokerCommands,
   peerCommands,
