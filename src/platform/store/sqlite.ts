@@ -79,6 +79,7 @@ export function openSqlite(home: string, mode: "node" | "reader"): Store {
         throw error;
       }
     },
+    dropJournal: () => void writer.pragma("wal_checkpoint(TRUNCATE)"),
     async close() {
       for (const connection of [reader, writer, lock]) connection?.close();
     },

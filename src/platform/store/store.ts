@@ -22,5 +22,7 @@ export interface Store {
   /** On a shared store: once this transaction commits, other nodes' `onWake` listeners run. A wake-up can be lost. */
   wakeOthers?(db: Db): Promise<void>;
   onWake?(listener: () => void): void;
+  /** Empties the write-ahead file, which still holds deleted rows. Call it between transactions. */
+  dropJournal?(): void;
   close(): Promise<void>;
 }

@@ -123,6 +123,12 @@ export class Threads {
     return threadOf(row);
   }
 
+  /** Adds members, and keeps those that it has. */
+  async admit(tx: Tx, caller: Caller, id: string, members: readonly Member[]): Promise<void> {
+    await this.#require(tx.db, caller, id);
+    await this.#admit(tx, id, members);
+  }
+
   async post<Data>(tx: Tx, caller: Caller, id: string, message: NewMessage<Data>): Promise<ThreadMessage<Data>> {
     const { role, text, data, taint = CLEAN } = message;
     const thread = await this.#require(tx.db, caller, id);
@@ -203,7 +209,12 @@ export class Threads {
 
   async #admit(tx: Tx, thread: string, members: readonly Member[]): Promise<void> {
     const rows = [...new Set(members)].map((member) => ({ thread, member }));
-    if (rows.length > 0) await tx.db.insertInto("thread_members").values(rows).execute();
+    if (rows.length > 0)
+      await tx.db
+        .insertInto("thread_members")
+        .values(rows)
+        .onConflict((same) => same.doNothing())
+        .execute();
   }
 
   #json(value: unknown): string {
