@@ -7,7 +7,9 @@ import { gateway } from "../features/gateway/index.ts";
 import { host } from "../features/host/index.ts";
 import { knowledge } from "../features/knowledge/index.ts";
 import { researchLab } from "../features/lab/index.ts";
+import { memory } from "../features/memory/index.ts";
 import { operators } from "../features/operators/index.ts";
+import { personal } from "../features/personal/index.ts";
 import { policy } from "../features/policy/index.ts";
 import { runners } from "../features/runners/index.ts";
 import { sessions } from "../features/sessions/index.ts";
@@ -74,6 +76,8 @@ export const FEATURES: readonly Feature[] = [
   contextQuery,
   peerSource,
   federation,
+  memory,
+  personal,
   // Surfaces
   webConsole,
   oauth,

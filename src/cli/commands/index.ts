@@ -13,6 +13,7 @@ import { mcpCommands } from "./mcp.ts";
 import { nodeCommands } from "./node.ts";
 import { operationsCommands } from "./operations.ts";
 import { peerCommands } from "./peers.ts";
+import { personalCommands } from "./personal.ts";
 import { policyCommands } from "./policy.ts";
 import { sessionCommands } from "./sessions.ts";
 import { setupCommands } from "./setup.ts";
@@ -35,6 +36,7 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   switchCommands,
   workCommands,
   sessionCommands,
+  personalCommands,
   labCommands,
   policyCommands,
   brokerCommands,
