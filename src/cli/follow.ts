@@ -1,11 +1,11 @@
 /** Shows a workflow's progress as it happens, and asks for its decisions on a terminal. */
 import { setTimeout as sleep } from "node:timers/promises";
 import type { AmbitClient, ResultOf } from "../client/client.ts";
+import { describeItem } from "../kernel/inbox/describe.ts";
 import type { InboxItem } from "../kernel/inbox/inbox.ts";
 import { isObject } from "../protocols/json.ts";
 import { AmbitError } from "../protocols/problem.ts";
 import { clip, visibleLine } from "../protocols/text.ts";
-import { describeItem } from "./commands/inbox.ts";
 import { hasTerminal, warn } from "./output.ts";
 import type { Project } from "./project.ts";
 

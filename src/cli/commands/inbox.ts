@@ -1,6 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import type { InboxItem } from "../../kernel/inbox/inbox.ts";
-import { isObject } from "../../protocols/json.ts";
+import { describeItem } from "../../kernel/inbox/describe.ts";
 import { visibleLine } from "../../protocols/text.ts";
 import { table } from "../output.ts";
 import { inProject, type Project } from "../project.ts";
@@ -11,16 +10,6 @@ function pair(text: string, earlier: Pairs = []): Pairs {
   const at = text.indexOf("=");
   if (at < 1) throw new InvalidArgumentError("Write it as ARGUMENT=VALUE.");
   return [...earlier, [text.slice(0, at), text.slice(at + 1)]];
-}
-
-/** Every line of an agent's text is indented, so it cannot pose as another item. */
-export function describeItem({ id, kind, agent, action, input, reasons, expiresAt }: InboxItem): string {
-  const { diff, ...rest } = kind !== "call" && isObject(input) ? input : { diff: undefined };
-  const shown =
-    typeof diff === "string" ? `${JSON.stringify(rest)}\n${diff.trimEnd()}` : JSON.stringify(input, null, 2);
-  const why = reasons.map(({ rule, message }) => visibleLine(`${message} (${rule})`));
-  const body = [...why, `Expires ${expiresAt}`, ...shown.split("\n")].map((line) => `    ${line}`);
-  return [visibleLine(`${id}  ${agent}  ${action}`), ...body].join("\n");
 }
 
 async function inbox(project: Project): Promise<void> {

@@ -1,12 +1,12 @@
 import { writeFileSync } from "node:fs";
 import type { Command } from "commander";
 import type { AmbitClient, ResultOf } from "../../client/client.ts";
+import { describeItem } from "../../kernel/inbox/describe.ts";
 import { readText } from "../../platform/files.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { clip, visible } from "../../protocols/text.ts";
 import { confirm, hasTerminal, say, table, warn, wholeNumber } from "../output.ts";
 import { inProject, type Project } from "../project.ts";
-import { describeItem } from "./inbox.ts";
 
 type Reply = ResultOf<"send_message">;
 type Ask = (question: string) => Promise<string | undefined>;
