@@ -1,4 +1,5 @@
 import { broker } from "../features/broker/index.ts";
+import { channels } from "../features/channels/index.ts";
 import { contextQuery, peerSource } from "../features/context-query/index.ts";
 import { delegation } from "../features/delegation/index.ts";
 import { env } from "../features/env/index.ts";
@@ -78,6 +79,7 @@ export const FEATURES: readonly Feature[] = [
   federation,
   memory,
   personal,
+  channels,
   // Surfaces
   webConsole,
   oauth,

@@ -1,0 +1,169 @@
+/** Slack over Socket Mode. The libraries' own retries are off: the outbox and the listening job do that durably. */
+import { SocketModeClient } from "@slack/socket-mode";
+import {
+  type Logger,
+  LogLevel,
+  WebAPIPlatformError,
+  WebAPIRateLimitedError,
+  WebClient,
+  type WebClientOptions,
+} from "@slack/web-api";
+import { clip } from "../../../protocols/text.ts";
+import { GiveUp } from "../../../services/jobs/index.ts";
+import { type Driver, type Intake, Misconfigured, rateLimited, Session } from "../driver.ts";
+import type { ChannelOf } from "../settings.ts";
+
+interface Message {
+  readonly type?: string;
+  readonly subtype?: string;
+  readonly channel_type?: string;
+  readonly user?: string;
+  readonly bot_id?: string;
+  readonly text?: string;
+  readonly ts?: string;
+  readonly thread_ts?: string;
+}
+
+interface Envelope {
+  ack(): Promise<void>;
+  readonly body: {
+    readonly type?: string;
+    readonly event?: Message & { readonly channel: string };
+    readonly user?: { readonly id: string };
+    readonly channel?: { readonly id: string };
+    readonly actions?: readonly { readonly action_id: string; readonly value: string }[];
+  };
+}
+
+const BAD_TOKEN = /^(invalid_auth|not_authed|account_inactive|token_(revoked|expired)|not_allowed_token_type)$/;
+const TRANSIENT = /^(internal_error|fatal_error|service_unavailable|request_timeout|team_added_to_org)$/;
+const WRITTEN_BY_PEOPLE = new Set([undefined, "file_share", "thread_broadcast", "me_message"]);
+
+const ignore = (): void => {};
+/** Failures arrive as errors. The default logger would also print them. */
+const logger: Logger = {
+  ...{ debug: ignore, info: ignore, warn: ignore, error: ignore, setLevel: ignore, setName: ignore },
+  getLevel: () => LogLevel.ERROR,
+};
+
+const escaped = (text: string): string => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const unescaped = (text: string): string =>
+  text.replaceAll("&lt;", "<").replaceAll("&gt;", ">").replaceAll("&amp;", "&");
+const plain = (text: string) => ({ type: "plain_text", text, emoji: false }) as const;
+
+/** Gives a handler that throws a library's error again as ours. */
+const explained =
+  (token: "botToken" | "appToken") =>
+  (error: unknown): never => {
+    if (error instanceof WebAPIRateLimitedError) throw rateLimited(error.retryAfter);
+    if (!(error instanceof WebAPIPlatformError) || TRANSIENT.test(error.data.error)) throw error;
+    const code = error.data.error;
+    if (/^rate_?limited$/.test(code)) throw rateLimited(undefined);
+    const page = token === "botToken" ? "OAuth & Permissions" : "Basic Information";
+    if (BAD_TOKEN.test(code))
+      throw new Misconfigured(
+        `Slack refused ${token} (${code}). Copy it from the app's ${page} page, then: ambit secret set NAME`,
+      );
+    if (code === "missing_scope")
+      throw new Misconfigured(`${token} lacks a scope. Add those in docs/channels/slack.md on the app's ${page} page.`);
+    throw new GiveUp(`Slack refused the request (${code}).`);
+  };
+
+export function slackDriver({ botToken, appToken, apiUrl }: ChannelOf<"slack">): Driver {
+  const options = (): WebClientOptions => ({
+    slackApiUrl: apiUrl,
+    retryConfig: { retries: 0 },
+    rejectRateLimitedCalls: true,
+    timeout: 30_000,
+  });
+  const web = new WebClient(botToken, { ...options(), logger });
+  const asBot = explained("botToken");
+
+  async function take(intake: Intake, self: string, room: string, direct: boolean, message: Message): Promise<void> {
+    const { user, bot_id, subtype, ts, thread_ts, text = "" } = message;
+    if (!ts || !user || user === self || user === "USLACKBOT" || bot_id || !WRITTEN_BY_PEOPLE.has(subtype)) return;
+    await intake.message({
+      id: ts,
+      account: user,
+      proven: true,
+      direct,
+      place: { room, thread: thread_ts ?? (direct ? undefined : ts) },
+      text: unescaped(text.replaceAll(`<@${self}>`, "")).trim(),
+    });
+    if (direct) await intake.advance(room, ts);
+  }
+
+  /** Slack repeats an unacknowledged event for only a few minutes, so direct messages are also read from history. */
+  async function catchUp(intake: Intake, self: string): Promise<void> {
+    for (const [channel, oldest] of await intake.cursors()) {
+      const missed: Message[] = [];
+      try {
+        let cursor: string | undefined;
+        do {
+          const page = await web.conversations.history({ channel, oldest, cursor, limit: 200 }).catch(asBot);
+          missed.push(...(page.messages ?? []));
+          cursor = page.response_metadata?.next_cursor;
+        } while (cursor);
+      } catch (error) {
+        if (!(error instanceof GiveUp)) throw error;
+      }
+      for (const message of missed.reverse()) await take(intake, self, channel, true, message);
+    }
+  }
+
+  async function handle(intake: Intake, self: string, { ack, body }: Envelope): Promise<void> {
+    const { event, user, channel, actions: [button] = [] } = body;
+    const direct = event?.channel_type === "im";
+    if (event && event.type === (direct ? "message" : "app_mention"))
+      await take(intake, self, event.channel, direct, event);
+    const verdict = button?.action_id;
+    const pressed = button && user && (verdict === "approve" || verdict === "deny");
+    const result = pressed && (await intake.press({ account: user.id, item: button.value, verdict }));
+    await ack();
+    if (!result || !channel) return;
+    const answer = { channel: channel.id, text: escaped(result.answer) };
+    // The decision stands whether or not it can be confirmed.
+    await (result.linked ? web.chat.postMessage(answer) : web.chat.postEphemeral({ ...answer, user: user.id })).catch(
+      ignore,
+    );
+  }
+
+  return {
+    async listen(intake, signal) {
+      const { user_id: self = "", user, team } = await web.auth.test().catch(asBot);
+      const session = new Session(signal);
+      const socket = new SocketModeClient({ appToken, logger, autoReconnectEnabled: false, clientOptions: options() });
+      socket.once("connected", () =>
+        session.inTurn(() => catchUp(intake, self).then(() => intake.connected(`@${user} in ${team}`))),
+      );
+      socket.on("slack_event", (envelope: Envelope) => session.inTurn(() => handle(intake, self, envelope)));
+      socket.on("disconnected", () => session.inTurn(() => session.end()));
+      socket
+        .start()
+        .catch(explained("appToken"))
+        .catch((error: unknown) => session.end(error));
+      await session.ended.finally(() => void socket.disconnect());
+    },
+
+    async send({ place, text, item }) {
+      const button = (action_id: string, label: string, style: "primary" | "danger") =>
+        ({ type: "button", action_id, text: plain(label), value: item, style }) as const;
+      const controls = {
+        type: "actions",
+        elements: [button("approve", "Approve", "primary"), button("deny", "Deny", "danger")],
+      };
+      await web.chat
+        .postMessage({
+          channel: place.room,
+          thread_ts: place.thread,
+          // With blocks, `text` is only what a notification shows.
+          text: escaped(clip(text, 200).toWellFormed()),
+          blocks: [{ type: "section", text: plain(text) }, ...(item ? [controls] : [])],
+          mrkdwn: false,
+          unfurl_links: false,
+          unfurl_media: false,
+        })
+        .catch(asBot);
+    },
+  };
+}
