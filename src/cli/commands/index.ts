@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { accessCommands } from "./access.ts";
 import { brokerCommands } from "./broker.ts";
 import { callCommands } from "./call.ts";
+import { channelCommands } from "./channels.ts";
 import { consoleCommands } from "./console.ts";
 import { delegationCommands } from "./delegation.ts";
 import { inboxCommands } from "./inbox.ts";
@@ -40,6 +41,7 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   labCommands,
   policyCommands,
   brokerCommands,
+  channelCommands,
   peerCommands,
   delegationCommands,
   witnessCommands,
