@@ -1,40 +1,21 @@
 import { pathToFileURL } from "node:url";
 import { Client } from "@modelcontextprotocol/client";
-import type { Cancellation } from "../../platform/cancellation.ts";
 import { VERSION } from "../../platform/package.ts";
 import { isObject, type JsonObject } from "../../protocols/json.ts";
 import { CAPABILITY_FOR, META, type Message, MODERN_REVISION, type RequestId } from "../../protocols/mcp.ts";
 import { AmbitError, messageOf } from "../../protocols/problem.ts";
-import { type Asker, Attribution } from "./attribution.ts";
+import type { Asker } from "./attribution.ts";
+import { type CallOptions, Requests } from "./requests.ts";
 import { type Target, type Wire, WireError, type WireEvents } from "./wire.ts";
 
 const CLIENT_INFO = { name: "ambit", version: VERSION };
 const HANDSHAKE_MS = 60_000;
-/** The SDK's own requests count up from zero on the same connection. */
-const FIRST_ID = 1_000_000;
 const LIST_CHANGES = { toolsListChanged: true, promptsListChanged: true, resourcesListChanged: true };
-
-export interface CallOptions {
-  readonly asker?: Asker;
-  readonly cancellation?: Cancellation;
-  readonly headers?: Readonly<Record<string, string>>;
-}
 
 export interface ConnectionEvents {
   listChanged(): void;
   resourceUpdated(uri: string): void;
   lost(reason: string): void;
-}
-
-interface Pending {
-  readonly asker: Asker | undefined;
-  /** When the server last showed a sign of life for it. */
-  heardAt: number;
-  resolve(result: JsonObject): void;
-  reject(error: Error): void;
-  drop?(): void;
-  unlink?(): void;
-  ended?(abandoned: boolean): void;
 }
 
 /** One live session with a server. Once lost it is never reused. */
@@ -44,14 +25,9 @@ export class Connection {
   readonly #events: ConnectionEvents;
   readonly #wire: Wire;
   readonly #client: Client;
-  /** Not a `Map`, for the reason given at `Slots`. */
-  readonly #pending: Record<RequestId, Pending> = Object.create(null);
-  readonly #attribution = new Attribution();
-  readonly #watch: NodeJS.Timeout;
+  readonly #requests: Requests;
   #toSdk: ((message: never) => void) | undefined;
   #modern = false;
-  #nextId = FIRST_ID;
-  #lost: string | undefined;
 
   constructor(
     target: Target,
@@ -67,14 +43,14 @@ export class Connection {
     if (target.root) this.#client.setRequestHandler("roots/list", () => this.#roots());
     this.#wire = openWire(target, {
       message: (message, related) => this.#receive(message, related),
-      failed: (id, error) => this.#take(id, error.delivered)?.reject(error),
+      failed: (id, error) => this.#requests.fail(id, error),
       lost: (reason) => this.#lose(reason),
     });
-    this.#watch = setInterval(() => this.#timeOut(), Math.min(1000, target.settings.timeout)).unref();
+    this.#requests = new Requests(target, this.#wire);
   }
 
   get isLost(): boolean {
-    return this.#lost !== undefined;
+    return this.#requests.lost !== undefined;
   }
 
   async handshake(): Promise<void> {
@@ -82,12 +58,13 @@ export class Connection {
     try {
       await this.#client.connect(transport, { timeout: HANDSHAKE_MS });
     } catch (error) {
-      throw this.#lost ? new Error(this.#lost, { cause: error }) : error;
+      throw this.#requests.lost ? new Error(this.#requests.lost, { cause: error }) : error;
     }
     this.#toSdk = transport.onmessage;
     transport.onmessage = (message) => this.#receive(message as Message);
     this.capabilities = this.#client.getServerCapabilities() ?? {};
     this.#modern = this.#client.getNegotiatedProtocolVersion() === MODERN_REVISION;
+    this.#requests.cancelsByClosing = this.#modern;
     // A server that has no list changes to report may refuse this, and is none the worse.
     if (this.#modern) await this.#client.listen(LIST_CHANGES, { timeout: 2000 }).catch(() => {});
   }
@@ -100,7 +77,7 @@ export class Connection {
 
   /** Rejects with a `WireError`, or with an `AmbitError` if the server answered with an error or the caller went. */
   request(method: string, params: JsonObject, options: CallOptions = {}): Promise<JsonObject> {
-    return this.#modern ? this.#converse(method, params, options) : this.#exchange(method, params, options);
+    return this.#modern ? this.#converse(method, params, options) : this.#requests.send(method, params, options);
   }
 
   async close(): Promise<void> {
@@ -121,12 +98,12 @@ export class Connection {
     };
     const _meta = link?.notify ? { ...envelope, [META.logLevel]: "debug" } : envelope;
     for (let answers: JsonObject = {}, round = 0; round < 32; round++) {
-      const { resultType, ...result } = await this.#exchange(method, { ...params, ...answers, _meta }, options).catch(
-        (error: unknown) => {
+      const { resultType, ...result } = await this.#requests
+        .send(method, { ...params, ...answers, _meta }, options)
+        .catch((error: unknown) => {
           // An earlier round may have had an effect, so the call as a whole must not be tried again.
           throw round > 0 && error instanceof WireError ? new WireError(error.message, true) : error;
-        },
-      );
+        });
       if (resultType !== "input_required") return result;
       const asked = Object.entries(isObject(result.inputRequests) ? result.inputRequests : {}) as [string, Message][];
       const given = await Promise.all(
@@ -137,109 +114,34 @@ export class Connection {
     throw new AmbitError("upstream_error", "The server kept asking for more input.", { status: 502 });
   }
 
-  #exchange(method: string, params: JsonObject, { asker, cancellation, headers }: CallOptions): Promise<JsonObject> {
-    return new Promise((resolve, reject) => {
-      if (this.#lost) throw new WireError(this.#lost, false);
-      if (cancellation?.cancelled) throw new AmbitError("cancelled", "The call was cancelled.");
-      const id = this.#nextId++;
-      const pending: Pending = { asker, heardAt: Date.now(), resolve, reject };
-      this.#pending[id] = pending;
-      pending.ended = asker && this.#attribution.began(asker);
-      const sent = asker?.link.progress
-        ? { ...params, _meta: { ...(params._meta as JsonObject), progressToken: id } }
-        : params;
-      pending.drop = this.#wire.send({ jsonrpc: "2.0", id, method, params: sent }, headers);
-      pending.unlink = cancellation?.onCancel(() =>
-        this.#abandon(id, new AmbitError("cancelled", "The call was cancelled. It may have had an effect.")),
-      );
-    });
-  }
-
-  #take(id: RequestId, abandoned = false): Pending | undefined {
-    const pending = this.#pending[id];
-    delete this.#pending[id];
-    pending?.unlink?.();
-    pending?.ended?.(abandoned);
-    return pending;
-  }
-
-  #abandon(id: RequestId, error: Error): void {
-    const pending = this.#take(id, true);
-    if (!pending) return;
-    // Over 2026 HTTP, closing the stream is the cancellation.
-    if (!this.#modern || !pending.drop)
-      this.#wire.send({ jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId: id } });
-    pending.drop?.();
-    pending.reject(error);
-  }
-
-  #timeOut(): void {
-    const { timeout } = this.#target.settings;
-    for (const [id, { heardAt }] of Object.entries(this.#pending)) {
-      if (Date.now() - heardAt >= timeout)
-        this.#abandon(Number(id), new WireError(`It gave no answer in ${timeout} ms (its timeout setting).`, true));
-    }
-  }
-
   #lose(reason: string): void {
-    if (this.#lost) return;
-    this.#lost = reason;
-    clearInterval(this.#watch);
-    // Over HTTP each request has its own stream, and its own answer says whether it was turned away.
-    for (const [id, { drop }] of Object.entries(this.#pending))
-      if (!drop) this.#take(id)?.reject(new WireError(reason, true));
+    if (this.#requests.lost) return;
+    this.#requests.lose(reason);
     this.#events.lost(reason);
   }
 
   /** Closes once the requests that have streams of their own have ended. */
   async retire(): Promise<void> {
     const until = Date.now() + 2000;
-    while (Object.keys(this.#pending).length > 0 && Date.now() < until)
-      await new Promise((done) => setTimeout(done, 20));
+    while (!this.#requests.isIdle && Date.now() < until) await new Promise((done) => setTimeout(done, 20));
     await this.close();
   }
 
   #receive(message: Message, related?: RequestId): void {
+    if (this.#requests.settle(message)) return;
     const { id, method, params = {} } = message;
-    const asker = (): Asker | undefined =>
-      related === undefined ? this.#attribution.current() : this.#pending[related]?.asker;
-    if (method === undefined && typeof id === "number" && id >= FIRST_ID) this.#settle(id, message);
-    else if (typeof method !== "string" || !isObject(params)) this.#toSdk?.(message as never);
-    else if (method === "notifications/progress") this.#progress(params);
+    const asker = (): Asker | undefined => this.#requests.askerOf(related);
+    if (typeof method !== "string" || !isObject(params)) this.#toSdk?.(message as never);
+    else if (method === "notifications/progress") this.#requests.progress(params);
     else if (method === "notifications/message") asker()?.link.notify?.(method, params);
     else if (method === "notifications/resources/updated") this.#events.resourceUpdated(String(params.uri));
     else if (method.endsWith("/list_changed")) this.#events.listChanged();
     else if (id !== undefined && Object.hasOwn(CAPABILITY_FOR, method))
       void this.#answer(message, related === undefined ? undefined : asker());
     else {
-      if (method === "notifications/cancelled") this.#attribution.withdrawn();
+      if (method === "notifications/cancelled") this.#requests.attribution.withdrawn();
       this.#toSdk?.(message as never);
     }
-  }
-
-  #settle(id: number, { result, error }: Message): void {
-    const pending = this.#take(id);
-    if (isObject(result)) pending?.resolve(result);
-    else {
-      const text = this.#target.secrets.redact(String(error?.message ?? "The answer had no result."));
-      pending?.reject(
-        new AmbitError("upstream_error", text, {
-          status: 502,
-          details: { rpcCode: error?.code, rpcData: error?.data },
-        }),
-      );
-    }
-  }
-
-  #progress({ progressToken, progress, total, message }: JsonObject): void {
-    const pending = typeof progressToken === "number" ? this.#pending[progressToken] : undefined;
-    if (!pending || typeof progress !== "number") return;
-    pending.heardAt = Date.now();
-    pending.asker?.link.progress?.({
-      progress,
-      total: typeof total === "number" ? total : undefined,
-      message: typeof message === "string" ? message : undefined,
-    });
   }
 
   async #answer(question: Message, known: Asker | undefined): Promise<void> {
@@ -248,7 +150,7 @@ export class Connection {
       this.#wire.send({
         jsonrpc: "2.0",
         id,
-        result: await this.#ask(question, known ?? (await this.#attribution.whoAsked())),
+        result: await this.#ask(question, known ?? (await this.#requests.attribution.whoAsked())),
       });
     } catch (error) {
       this.#wire.send({ jsonrpc: "2.0", id, error: { code: -32603, message: messageOf(error) } });

@@ -2,7 +2,8 @@ import { Cancellation } from "../../platform/cancellation.ts";
 import type { JsonObject } from "../../protocols/json.ts";
 import { AmbitError, messageOf } from "../../protocols/problem.ts";
 import { connect } from "./connect.ts";
-import type { CallOptions, Connection, ConnectionEvents } from "./connection.ts";
+import type { Connection, ConnectionEvents } from "./connection.ts";
+import type { CallOptions } from "./requests.ts";
 import { type Target, WireError } from "./wire.ts";
 
 const LONGEST_BACK_OFF_MS = 30_000;

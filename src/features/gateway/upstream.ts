@@ -1,4 +1,4 @@
-import { isSpecType, UriTemplate } from "@modelcontextprotocol/client";
+import { isSpecType } from "@modelcontextprotocol/client";
 import type { Action, Call } from "../../kernel/action.ts";
 import { MEGABYTE } from "../../kernel/config/core.ts";
 import type { Kernel } from "../../kernel/feature.ts";
@@ -11,14 +11,14 @@ import {
   isReserved,
   promptAction,
   promptName,
-  READ_RESOURCE,
   resourceActions,
   SUBSCRIBE,
   toolAction,
 } from "./actions.ts";
-import { type Definition, type Inventory, takeInventory } from "./connect.ts";
+import { type Inventory, takeInventory } from "./connect.ts";
 import type { Connection } from "./connection.ts";
 import { Login } from "./login.ts";
+import { listOf, routeTo, type ServerView } from "./resources.ts";
 import { actionName, definitionText, reviewedTools, reviewTools, without } from "./review.ts";
 import { visibleFields } from "./schemas.ts";
 import type { ServerSettings } from "./settings.ts";
@@ -40,14 +40,6 @@ export interface ServerStatus {
   readonly tools: readonly Pick<Action, "name" | "description" | "effect" | "egress" | "destructive">[];
   /** New or changed tools that agents do not get until a person accepts them. */
   readonly withheld: readonly string[];
-}
-
-function fitsTemplate({ uriTemplate }: Definition, uri: string): boolean {
-  try {
-    return uriTemplate === uri || new UriTemplate(String(uriTemplate)).match(uri) !== null;
-  } catch {
-    return false;
-  }
 }
 
 /** One configured server: its connections, and the actions that it adds to the catalog. */
@@ -134,34 +126,11 @@ export class Upstream implements ActionHost {
   }
 
   list(kind: ResourceList, caller: Caller): JsonObject[] {
-    const all = this.#inventory?.[kind] ?? [];
-    if (kind !== "prompts") return this.#offers(caller, READ_RESOURCE) ? [...all] : [];
-    return all
-      .filter(({ name }) => this.#offers(caller, promptName(name)))
-      .map((prompt) => ({ ...prompt, name: this.#shownPrompt(prompt.name) }));
+    return listOf(this.#viewFor(caller), kind);
   }
 
-  /** `guess` also routes a URI that the server never listed, such as a link in one of its results. */
   route(request: ResourceRequest, caller: Caller, guess: boolean): ResourceRoute | undefined {
-    const { resources = [], resourceTemplates = [], prompts = [] } = this.#inventory ?? {};
-    const to = (suffix: string, input: unknown): ResourceRoute | undefined =>
-      this.#offers(caller, suffix) ? { action: actionName(this.name, suffix), input, guess } : undefined;
-    const toPrompt = (shown: unknown, input: unknown): ResourceRoute | undefined => {
-      const prompt = prompts.find(({ name }) => this.#shownPrompt(name) === shown);
-      return prompt && to(promptName(prompt.name), input);
-    };
-    const toResource = (suffix: string, uri: string, more?: JsonObject): ResourceRoute | undefined =>
-      guess || resources.some((each) => each.uri === uri) || resourceTemplates.some((each) => fitsTemplate(each, uri))
-        ? to(suffix, { uri, ...more })
-        : undefined;
-    if (request.method === "prompts/get") return toPrompt(request.name, { arguments: request.arguments });
-    if (request.method !== "completion/complete")
-      return toResource(request.method === "resources/read" ? READ_RESOURCE : SUBSCRIBE, request.uri);
-    const { ref, argument, context } = request.params;
-    const complete = { argument, context };
-    return ref.type === "ref/prompt"
-      ? toPrompt(ref.name, { complete })
-      : toResource(READ_RESOURCE, String(ref.uri), { complete });
+    return routeTo(this.#viewFor(caller), request, guess);
   }
 
   status(): ServerStatus {
@@ -213,8 +182,9 @@ export class Upstream implements ActionHost {
     return action !== undefined && caller.isOffered(action);
   }
 
-  #shownPrompt(name: string): string {
-    return this.settings.prefix ? actionName(this.name, name) : name;
+  #viewFor(caller: Caller): ServerView {
+    const offers = (suffix: string): boolean => this.#offers(caller, suffix);
+    return { name: this.name, prefix: this.settings.prefix, inventory: this.#inventory, offers };
   }
 
   #inTurn(task: () => Promise<void>): Promise<unknown> {
