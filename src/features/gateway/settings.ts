@@ -1,9 +1,8 @@
 import { z } from "zod";
 import { costSchema } from "../../kernel/budget.ts";
-import { defineSettings } from "../../kernel/config/settings.ts";
+import { defineSettings, typedText } from "../../kernel/config/settings.ts";
 
-const text = z.union([z.string(), z.number(), z.boolean()]).transform(String);
-const texts = z.record(z.string(), text).default({});
+const texts = z.record(z.string(), typedText).default({});
 
 const override = z.strictObject({
   effect: z.enum(["read", "act"]).optional(),
@@ -24,7 +23,7 @@ const FOR_CLIENTS = ["description", "alwaysLoad", "alwaysAllow", "autoApprove", 
 export const serverSchema = z.strictObject({
   type: z.enum(["stdio", "http", "streamable-http", "streamableHttp", "sse"]).optional(),
   command: z.string().min(1).optional(),
-  args: z.array(text).default([]),
+  args: z.array(typedText).default([]),
   env: texts,
   cwd: z.string().optional(),
   url: z.string().min(1).optional(),

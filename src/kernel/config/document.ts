@@ -75,7 +75,9 @@ export class UserDocument {
 
   /** Throws `invalid_config` with every mistake, each with its line and the nearest valid name. */
   parse<Values>(schema: z.ZodType<Values>): Values {
-    const parsed = schema.safeParse(this.value, { error: describeIssue });
+    let parsed = schema.safeParse(this.value, { error: describeIssue });
+    const texts = parsed.error?.issues.filter((issue) => issue.code === "invalid_type" && issue.expected === "string");
+    if (texts?.length) parsed = schema.safeParse(this.#asTypedAt(texts), { error: describeIssue });
     if (parsed.success) return parsed.data;
     const mistakes = parsed.error.issues.flatMap((issue) => {
       const path = issue.path.map((part) => (typeof part === "number" ? part : String(part)));
@@ -88,6 +90,24 @@ export class UserDocument {
       return this.mistake(path, `${path.join(".") || "The file"}: ${message}`);
     });
     throw invalidFile(mistakes);
+  }
+
+  /** The value, with what YAML read as a number or a boolean at these paths given as the text that was typed. */
+  #asTypedAt(places: readonly { path: readonly PropertyKey[] }[]): unknown {
+    const document = this.#document.clone();
+    visit(document, {
+      Scalar(key, scalar) {
+        if (key !== "key" && /number|boolean/.test(typeof scalar.value)) scalar.value = scalar.source;
+      },
+    });
+    const [value, typed] = [structuredClone(this.value), document.toJS() as unknown];
+    const at = (root: unknown, path: readonly PropertyKey[]): unknown =>
+      path.reduce((outer, key) => Object(outer)[key], root);
+    for (const { path } of places) {
+      const [text, key] = [at(typed, path), path.at(-1)];
+      if (typeof text === "string" && key !== undefined) Reflect.set(Object(at(value, path.slice(0, -1))), key, text);
+    }
+    return value;
   }
 }
 

@@ -62,3 +62,6 @@ export function named<Value extends z.ZodType>(value: Value): z.ZodDefault<z.Zod
 }
 
 export const stringList = z.array(z.string().min(1)).default([]);
+
+/** An argument or a variable, which people leave unquoted. `UserDocument` gives it as typed: `1.10`, not `1.1`. */
+export const typedText = z.string().meta({ type: ["string", "number", "boolean"] });

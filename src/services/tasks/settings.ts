@@ -2,15 +2,13 @@ import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { z } from "zod";
 import { coreSettings } from "../../kernel/config/core.ts";
-import { defineSettings, named, stringList } from "../../kernel/config/settings.ts";
-
-const scalar = z.union([z.string(), z.number(), z.boolean()]).transform(String);
+import { defineSettings, named, stringList, typedText } from "../../kernel/config/settings.ts";
 
 export const runnerSchema = z.strictObject({
   kind: z.enum(["command", "agent", "claude-code", "codex"]).default("command"),
   command: z.string().min(1).optional().describe("A program on the PATH, or a path from the configuration file."),
-  args: z.array(scalar).default([]),
-  env: z.record(z.string(), scalar).default({}).describe("Added to a minimal environment. May refer to secrets."),
+  args: z.array(typedText).default([]),
+  env: z.record(z.string(), typedText).default({}).describe("Added to a minimal environment. May refer to secrets."),
   model: z.string().optional(),
   agent: z.string().optional().describe("The agent whose roles and budget its runs have."),
   sandbox: z.boolean().default(true),
