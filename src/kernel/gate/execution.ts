@@ -26,8 +26,9 @@ export function publicError(core: Core, error: unknown, traceId: string): AmbitE
   );
 }
 
-function outcomeOf(error: AmbitError): EntryOutcome {
-  if (error.code === "outcome_unknown") return "unknown";
+function outcomeOf(error: AmbitError, { effect }: RunnableAction): EntryOutcome {
+  // Cancelling does not undo, and an agent must not be able to make what it did look failed by hanging up.
+  if (error.code === "outcome_unknown" || (error.code === "cancelled" && effect === "act")) return "unknown";
   return error.status === 403 ? "denied" : "failed";
 }
 
@@ -133,7 +134,10 @@ export class Execution implements Call {
       if (thrown instanceof Overtaken) throw thrown;
       const error = publicError(this.#core, thrown, traceId);
       this.#steps = undefined;
-      await this.#record(() => this.#ended(outcomeOf(error), JSON.stringify(error.toProblem()), error.code), error);
+      await this.#record(
+        () => this.#ended(outcomeOf(error, action), JSON.stringify(error.toProblem()), error.code),
+        error,
+      );
       return { ok: false, traceId, error };
     }
     await this.#record(() => this.#succeeded(result, json), json);
