@@ -9,7 +9,7 @@ export function isObject(value: unknown): value is JsonObject {
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
 
-function closingQuote(text: string, opening: number): number {
+export function closingQuote(text: string, opening: number): number {
   for (let at = text.indexOf('"', opening + 1); at !== -1; at = text.indexOf('"', at + 1)) {
     let before = at - 1;
     while (text.charCodeAt(before) === BACKSLASH) before--;

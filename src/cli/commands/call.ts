@@ -1,14 +1,17 @@
 import { type Command, InvalidArgumentError } from "commander";
 import type { AmbitClient } from "../../client/client.ts";
 import { isObject } from "../../protocols/json.ts";
+import { refuseRounding } from "../../protocols/long-integers.ts";
 import { messageOf } from "../../protocols/problem.ts";
 import { inProject, type Project } from "../project.ts";
 
 export function jsonArgument(text: string): unknown {
   try {
-    return JSON.parse(text);
+    const value: unknown = JSON.parse(text);
+    refuseRounding(text);
+    return value;
   } catch (error) {
-    throw new InvalidArgumentError(`It is not JSON: ${messageOf(error)}`);
+    throw new InvalidArgumentError(`${error instanceof SyntaxError ? "It is not JSON: " : ""}${messageOf(error)}`);
   }
 }
 

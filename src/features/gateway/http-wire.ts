@@ -2,13 +2,14 @@ import { StringDecoder } from "node:string_decoder";
 import { SSEClientTransport, SseError, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { createParser } from "eventsource-parser";
 import { type Dispatcher, Pool } from "undici";
-import { isObject } from "../../protocols/json.ts";
 import { modernHeaders, type RequestId } from "../../protocols/mcp.ts";
 import { clip } from "../../protocols/text.ts";
+import { parseMessage } from "./message.ts";
 import { expand, expandAll, sendThrough, type Target, type Wire, WireError, type WireEvents } from "./wire.ts";
 
 /** Failures that come before any byte of the request has left. */
 const NOT_SENT = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH|UND_ERR_CONNECT_TIMEOUT)$/;
+const MAX_REDIRECTS = 5;
 
 /** Reads the answer to one POST, which is JSON or an event stream. */
 class Exchange implements Dispatcher.DispatchHandler {
@@ -17,12 +18,15 @@ class Exchange implements Dispatcher.DispatchHandler {
   readonly #maxBytes: number;
   readonly #chunks: Buffer[] = [];
   #status = 0;
+  #location: unknown;
   #size = 0;
   #stream: ((chunk: Buffer) => void) | undefined;
   #controller: Dispatcher.DispatchController | undefined;
   #over = false;
   /** Takes over a request that the server answers with 401. */
   onUnauthorized: (() => void) | undefined;
+  /** Offered a request that the server redirects. Says whether it has taken it over. */
+  onRedirect: ((location: string) => boolean) | undefined;
 
   constructor(id: RequestId, events: WireEvents, maxBytes: number) {
     this.#id = id;
@@ -42,6 +46,7 @@ class Exchange implements Dispatcher.DispatchHandler {
 
   onResponseStart(_: unknown, status: number, headers: Record<string, unknown>): void {
     this.#status = status;
+    this.#location = headers.location;
     if (!String(headers["content-type"]).startsWith("text/event-stream")) return;
     const decoder = new StringDecoder();
     const parser = createParser({ onEvent: ({ data }) => this.#receive(data) });
@@ -63,6 +68,7 @@ class Exchange implements Dispatcher.DispatchHandler {
       this.onUnauthorized();
       return;
     }
+    if ((status === 307 || status === 308) && this.onRedirect?.(String(this.#location))) return;
     // The specification says 404 for a session that has gone. Many servers say 400.
     const sessionGone = (status === 404 || status === 400) && /session|not initialized|^$/i.test(body);
     if (!sessionGone) this.#receive(body);
@@ -83,13 +89,8 @@ class Exchange implements Dispatcher.DispatchHandler {
   }
 
   #receive(text: string): void {
-    let message: unknown;
-    try {
-      message = JSON.parse(text);
-    } catch {
-      return;
-    }
-    if (!isObject(message)) return;
+    const message = parseMessage(text);
+    if (!message) return;
     this.#size = 0;
     this.#over ||= message.id === this.#id && message.method === undefined;
     this.#events.message(message, this.#id);
@@ -111,7 +112,7 @@ export function httpWire(target: Target, events: WireEvents): Wire {
   const { url, given, login, options } = addressOf(target);
   const transport = new StreamableHTTPClientTransport(url, options);
   const pool = new Pool(url.origin, { headersTimeout: 0, bodyTimeout: 0 });
-  const path = url.pathname + url.search;
+  let path = url.pathname + url.search;
   const fixed = { ...given, "content-type": "application/json", accept: "application/json, text/event-stream" };
   return {
     transport,
@@ -120,23 +121,31 @@ export function httpWire(target: Target, events: WireEvents): Wire {
       const session = { "mcp-session-id": transport.sessionId, "mcp-protocol-version": transport.protocolVersion };
       const headers = { ...fixed, ...(modernHeaders(message) ?? session), ...extra };
       const { id } = message;
-      const post = (token: string | undefined): Exchange => {
-        const started = new Exchange(id, events, target.maxBytes);
+      let exchange: Exchange | undefined;
+      const post = (mayRenew: boolean, redirects: number): Exchange => {
+        const [started, token, from] = [new Exchange(id, events, target.maxBytes), login?.token, path];
+        // A request that was refused did nothing, so it goes again in the same session once the token is renewed.
+        if (login && mayRenew)
+          started.onUnauthorized = () =>
+            login.renew(token).then(
+              () => {
+                exchange &&= post(false, redirects);
+              },
+              (error: Error) => events.failed(id, new WireError(error.message, false)),
+            );
+        // Many servers send /mcp on to /mcp/. The headers hold secrets, so they never follow to another origin.
+        started.onRedirect = (location) => {
+          const next = URL.parse(location, url.origin + from);
+          if (next?.origin !== url.origin || redirects >= MAX_REDIRECTS) return false;
+          path = next.pathname + next.search;
+          exchange &&= post(mayRenew, redirects + 1);
+          return true;
+        };
         const sent = token ? { ...headers, authorization: `Bearer ${token}` } : headers;
         pool.dispatch({ path, method: "POST", headers: sent, body: JSON.stringify(message) }, started);
         return started;
       };
-      const token = login?.token;
-      let exchange: Exchange | undefined = post(token);
-      // A request that was refused did nothing, so it goes again in the same session once the token is renewed.
-      if (login)
-        exchange.onUnauthorized = () =>
-          login.renew(token).then(
-            () => {
-              exchange &&= post(login.token);
-            },
-            (error: Error) => events.failed(id, new WireError(error.message, false)),
-          );
+      exchange = post(true, 0);
       return () => {
         exchange?.drop();
         exchange = undefined;

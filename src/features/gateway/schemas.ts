@@ -7,7 +7,17 @@ import { isObject, type JsonObject } from "../../protocols/json.ts";
 import { headerValue } from "../../protocols/mcp.ts";
 import type { Definition } from "./connect.ts";
 
-const OPTIONS = { strict: false, validateFormats: false, validateSchema: false, meta: false, logger: false } as const;
+const OPTIONS = {
+  // In binary, 19.99 is not quite a multiple of 0.01.
+  multipleOfPrecision: 4,
+  // Or else every input would seem to have a `constructor`.
+  ownProperties: true,
+  strict: false,
+  validateFormats: false,
+  validateSchema: false,
+  meta: false,
+  logger: false,
+} as const;
 
 /** Gives nothing for a schema that does not compile. Each has its own Ajv, so that two `$id`s cannot clash. */
 function compile({ $schema, $async: _, ...schema }: JsonObject): ValidateFunction | undefined {

@@ -1,20 +1,10 @@
 import { resolve } from "node:path";
 import type { Transport } from "@modelcontextprotocol/client";
-import { isObject } from "../../protocols/json.ts";
 import { lineSplitter, type Message } from "../../protocols/mcp.ts";
+import { parseMessage } from "./message.ts";
 import { expand, expandAll, type Target, type Wire, type WireEvents } from "./wire.ts";
 
 const STDERR_KEPT = 600;
-
-function parseLine(line: string): Message | undefined {
-  try {
-    const value: unknown = JSON.parse(line);
-    return isObject(value) ? value : undefined;
-  } catch {
-    // Servers do print banners to their output.
-    return undefined;
-  }
-}
 
 export function stdioWire(target: Target, events: WireEvents): Wire {
   const { settings, folder, root = folder, logger } = target;
@@ -49,7 +39,7 @@ export function stdioWire(target: Target, events: WireEvents): Wire {
     close: () => child.stop(),
   };
   const received = (line: string): void => {
-    const message = parseLine(line);
+    const message = parseMessage(line);
     if (message) transport.onmessage?.(message as never);
   };
   stdout.on(

@@ -1,6 +1,7 @@
 import { publicUrl } from "../../kernel/config/server.ts";
 import type { Feature } from "../../kernel/feature.ts";
 import { jsonBody, outcomeFor } from "../../kernel/routes.ts";
+import { refuseRounding } from "../../protocols/long-integers.ts";
 import { openApiDocument } from "./openapi.ts";
 import { problemResponse } from "./problems.ts";
 
@@ -10,7 +11,9 @@ export const actionsApi: Feature = {
   create: (kernel) => ({
     routes(app) {
       app.post("/api/actions/:name", async (c) => {
-        const outcome = await outcomeFor(c, c.req.param("name"), await jsonBody(c));
+        const input = await jsonBody(c);
+        refuseRounding(await c.req.text());
+        const outcome = await outcomeFor(c, c.req.param("name"), input);
         if (!outcome.ok) return problemResponse(kernel, outcome.error, outcome.traceId);
         const body = `{"result":${outcome.json},"traceId":"${outcome.traceId}"${outcome.replay ? ',"replay":true' : ""}}`;
         const headers: Record<string, string> = { "content-type": "application/json" };

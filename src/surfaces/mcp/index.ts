@@ -3,6 +3,7 @@ import type { Signatures } from "../../kernel/action.ts";
 import type { Config } from "../../kernel/config/load.ts";
 import type { Endpoint, Feature } from "../../kernel/feature.ts";
 import { isObject, parseJson } from "../../protocols/json.ts";
+import { refuseRounding } from "../../protocols/long-integers.ts";
 import type { Message } from "../../protocols/mcp.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { maxBodyBytes, tooLarge } from "../http/guards.ts";
@@ -33,7 +34,10 @@ function readJson(request: IncomingMessage, config: Config): Promise<unknown> {
     request.on("end", () => {
       try {
         if (size > limit) throw tooLarge(config);
-        resolve(parseJson(String(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks)), config.limits.jsonDepth));
+        const text = String(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks));
+        const body = parseJson(text, config.limits.jsonDepth);
+        refuseRounding(text);
+        resolve(body);
       } catch (error) {
         reject(error);
       }

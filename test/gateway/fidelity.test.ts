@@ -1,0 +1,105 @@
+import { existsSync } from "node:fs";
+import { json } from "node:stream/consumers";
+import { expect, test } from "vitest";
+import { serveHttp } from "../support/http.ts";
+import { codeOf, fixtureServer, mcpOverHttp, textOf } from "../support/mcp.ts";
+import { makeProject } from "../support/project.ts";
+
+const ACCESS = { roles: { staff: { allow: ["s__*"] } }, agents: { coder: { roles: ["staff"] } } };
+const LONG = "1234567890123456789";
+
+async function agentOf(server, files = {}) {
+  const project = makeProject({ files });
+  project.configure({ mcpServers: { s: server }, ...ACCESS });
+  const node = await project.start();
+  return { project, node, coder: await node.agent("coder") };
+}
+
+/** An MCP server at /mcp/ with one tool, whose result is this JSON text. Other paths redirect to `moved`. */
+function remote(result, moved = "/mcp/") {
+  const results = {
+    initialize: '{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"s","version":"1"}}',
+    "tools/list": '{"tools":[{"name":"get","inputSchema":{"type":"object"}}]}',
+    "tools/call": result,
+  };
+  return serveHttp(async (request, response) => {
+    if (request.url !== "/mcp/") return response.writeHead(307, { location: moved }).end();
+    if (request.method !== "POST") return response.writeHead(405).end();
+    const { id, method } = await json(request);
+    if (id === undefined) return response.writeHead(202).end();
+    const answer = results[method] ? `"result":${results[method]}` : '"error":{"code":-32601,"message":"No."}';
+    response
+      .setHeader("content-type", "application/json")
+      .end(`{"jsonrpc":"2.0","id":${JSON.stringify(id)},${answer}}`);
+  });
+}
+
+test("a server's redirect is followed within its origin, and to no other", async () => {
+  const server = await remote('{"content":[{"type":"text","text":"here"}]}');
+  const { coder } = await agentOf({ url: `${server.url}/mcp` });
+  expect(textOf(await coder.call("s__get"))).toBe("here");
+
+  const seen = server.requests.length;
+  const other = await remote("{}", `${server.url}/mcp/`);
+  const { node } = await agentOf({ url: `${other.url}/mcp`, headers: { authorization: "Bearer made-up" } });
+  expect(await node.operator.call("list_servers")).toMatchObject([{ state: "down" }]);
+  expect(server.requests.slice(seen).filter(({ headers }) => headers.authorization)).toEqual([]);
+});
+
+test("a 64-bit integer is never rounded: kept in a result, refused in an input", async () => {
+  const structured = `{"id":${LONG},"€":[-${LONG},0.12345678901234568,"${LONG}"]}`;
+  const server = await remote(`{"content":[],"structuredContent":${structured}}`);
+  const { coder } = await agentOf({ url: `${server.url}/mcp/` });
+  const headers = {
+    authorization: `Bearer ${coder.token}`,
+    "content-type": "application/json",
+    accept: "application/json, text/event-stream",
+  };
+  const post = async (path, body) => (await fetch(coder.url + path, { method: "POST", headers, body })).text();
+  const both = (input) =>
+    Promise.all([
+      post("/api/actions/s__get", input),
+      post("/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"s__get","arguments":${input}}}`),
+    ]);
+  for (const answer of await both(`{"id":"${LONG}","exact":1700000000000000000}`)) expect(answer).toContain(structured);
+  for (const answer of await both(`{"id":${LONG}}`)) expect(answer).toContain("Send it as a string");
+});
+
+test("unquoted variables reach a server as they were typed", async () => {
+  const project = makeProject();
+  const { command, args } = fixtureServer();
+  project.write(
+    "ambit.yaml",
+    `name: typed
+mcpServers:
+  s:
+    command: ${JSON.stringify(command)}
+    args: [${JSON.stringify(args[0])}, 1.10]
+    timeout: 6e4
+    env: { V: 1.10, PIN: &pin 007, AGAIN: *pin, ID: ${LONG}, ON: True }
+`,
+  );
+  const { env } = JSON.parse(textOf(await (await project.start()).operator.call("s__whereami")));
+  expect(env).toMatchObject({ V: "1.10", PIN: "007", AGAIN: "007", ID: LONG, ON: "True" });
+});
+
+test("an input that fits its tool's schema is not refused", async () => {
+  const properties = { amount: { type: "number", multipleOf: 0.01 }, constructor: { type: "string" } };
+  const tools = JSON.stringify([{ name: "pay", inputSchema: { type: "object", properties } }]);
+  const { coder } = await agentOf(fixtureServer({ TOOLS_FILE: "tools.json" }), { "tools.json": tools });
+  const client = await mcpOverHttp(coder);
+  expect(textOf(await client.call("s__pay", { amount: 19.99 }))).toBe("pay");
+  expect(codeOf(await client.call("s__pay", { amount: 19.995 }))).toBe("invalid_input");
+});
+
+test("an act whose caller hangs up is logged as unknown, since it may have had its effect", async () => {
+  const { node, coder, project } = await agentOf(fixtureServer({ CALLS_FILE: "calls" }));
+  const leaving = new AbortController();
+  const call = (await mcpOverHttp(coder)).call("s__hang", {}, { signal: leaving.signal });
+  await expect.poll(() => existsSync(project.path("calls"))).toBe(true);
+  leaving.abort();
+  await expect(call).rejects.toThrow();
+  await expect
+    .poll(() => node.operator.call("list_log", { limit: 1 }))
+    .toMatchObject([{ action: "s__hang", outcome: "unknown", code: "cancelled" }]);
+});
