@@ -115,7 +115,7 @@ export function decisionHandlers(lab: Lab): Record<string, DecisionHandler> {
     const pending = await getObject(tx.db, id, "decision");
     const status = given === "denied" ? "rejected" : given;
     const patch = { status, resolution: reason, resolvedBy: decidedBy };
-    const summary = `The request to ${pending.title} is ${status}.`;
+    const summary = `Request ${status}: ${pending.title}`;
     const decision = await lab.journal.change(tx, pending, patch, summary, decidedBy);
     await EFFECTS[pending.kind as DecisionKind](lab, tx, decision as Decision);
   };

@@ -11,7 +11,7 @@ export const DRAFT_SLOT = "draft-slot";
 export async function mark(lab: Lab, tx: Tx, findings: readonly Finding[], status: string): Promise<void> {
   for (const finding of findings)
     if (finding.status !== status)
-      await lab.journal.change(tx, finding, { status }, `Marked ${status}: ${finding.text}`);
+      await lab.journal.change(tx, finding, { status }, `Finding ${status}: ${finding.text}`);
 }
 
 /** The draft is discussed on the branch of its last finding, unless one is named. */

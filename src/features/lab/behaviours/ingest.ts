@@ -24,7 +24,7 @@ async function noteClaims({ lab, job, db, mission, seams }: Shift, { url, digest
 }
 
 function listed(shift: Shift, url?: string): Promise<string[]> {
-  const input = { mission: shift.mission.id, url };
+  const input = { mission: shift.mission.id, ...(url && { url }) };
   return shift.once("listed", () =>
     shift.call<string[]>(url ? "lab_read_sitemap" : "lab_list_documents", input).catch((error: unknown) => {
       if (!url || interrupts(error)) throw error;

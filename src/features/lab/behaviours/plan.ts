@@ -28,7 +28,7 @@ export const plan: Behaviour = async (shift) => {
   const unplanned = (from: number, at = db) =>
     listObjects(at, "observation", { kind: "claim", mission: mission.id, after: from, limit: CLAIMS_AT_ONCE });
   const claims = await unplanned(after);
-  if (claims.length === 0) return () => {};
+  if (claims.length === 0) return (tx) => lab.journal.change(tx, mission, {}, "There are no new claims to weigh.");
   const room = await roomFor(lab, db, mission.id);
   if (room <= 0) {
     await job.commit((tx) => lab.capped(tx, "maxBranches", "Planning waits: the maxBranches cap is reached."));

@@ -3,6 +3,13 @@ const CUE =
 const MARKUP = /[<>{}|`\\]|\]\(|\*\*|^#|&\w+;/;
 const sentences = new Intl.Segmenter("en", { granularity: "sentence" });
 
+function isSentence(text: string): boolean {
+  if (text.length > 360) return false;
+  // Chinese and Japanese put no spaces between words.
+  if (/[。！]$/.test(text)) return text.length >= 12;
+  return text.length >= 30 && text.split(" ").length >= 5 && /[.!]["”)]?$/.test(text);
+}
+
 /** Whole sentences of prose that assert something. Those with a figure come first. */
 export function claimsIn(text: string): string[] {
   const found = new Set<string>();
@@ -11,8 +18,7 @@ export function claimsIn(text: string): string[] {
     for (const [piece] of line.matchAll(/.{1,4000}(?:(?<=[.!?])\s|$)|.{1,4000}/g)) {
       for (const { segment } of sentences.segment(piece)) {
         const sentence = segment.trim().replace(/^[-*] /, "");
-        const fits = sentence.length >= 30 && sentence.length <= 360 && sentence.split(" ").length >= 5;
-        if (fits && /[.!]["”)]?$/.test(sentence) && CUE.test(sentence) && !MARKUP.test(sentence)) found.add(sentence);
+        if (isSentence(sentence) && CUE.test(sentence) && !MARKUP.test(sentence)) found.add(sentence);
       }
     }
   }

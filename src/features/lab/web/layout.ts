@@ -12,7 +12,7 @@ body{margin:0 auto;max-width:44rem;padding:0 1.25rem 4rem;background:var(--paper
 body>header{display:flex;flex-wrap:wrap;gap:.25rem 1.25rem;align-items:baseline;padding:1.25rem 0;margin-bottom:2.25rem;border-bottom:1px solid var(--rule)}
 body>header a{text-decoration:none}body>header a:first-child{margin-right:auto;color:inherit;font-weight:650}
 a{color:var(--link);text-underline-offset:.15em}
-h1{font-size:2rem;line-height:1.2;margin:.25rem 0 .75rem;letter-spacing:-.015em}
+h1{font-size:2rem;line-height:1.2;margin:.25rem 0 .75rem;letter-spacing:-.015em;text-wrap:balance}
 h2{font-size:1.3rem;line-height:1.3;margin:2rem 0 .5rem}h3{font-size:1rem;margin:1.75rem 0 .5rem}
 .prose{font:1.15rem/1.7 Charter,"Iowan Old Style",Georgia,serif}.prose h2,.prose h3{font-family:system-ui,sans-serif}
 sup{line-height:0}sup a{font:.75rem system-ui,sans-serif;text-decoration:none}
@@ -23,7 +23,7 @@ pre,code{font:.85rem/1.5 ui-monospace,monospace}pre{white-space:pre-wrap;backgro
 table{border-collapse:collapse}td,th{border:1px solid var(--rule);padding:.25rem .6rem}
 .notice{background:var(--warn);padding:.75rem 1rem;border-radius:6px}
 .work{margin-top:3.5rem;border-top:2px solid var(--ink)}.work li{margin-bottom:1rem}.work li p{margin:.25rem 0}
-:target{background:var(--card);outline:.5rem solid var(--card)}
+li:target{background:var(--card);box-shadow:0 0 0 .2rem var(--card);border-radius:3px}
 .rows{list-style:none;padding:0;margin:0}.rows>li{padding:.7rem 0;margin:0;border-bottom:1px solid var(--rule)}.rows p{margin:.15rem 0}.rows h2{margin:.25rem 0}.rows h2 a{text-decoration:none}
 .said{white-space:pre-wrap}
 .chips{display:flex;flex-wrap:wrap;gap:.4rem;margin:.75rem 0}.chips a{padding:.15rem .7rem;border-radius:1rem;background:var(--card);font-size:.875rem;text-decoration:none}
