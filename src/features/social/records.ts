@@ -1,0 +1,122 @@
+/** What the social feature stores. Each record is JSON under its kind and id. */
+import { z } from "zod";
+import { plainText } from "../../kernel/actions/common.ts";
+import type { Tx } from "../../kernel/log/committer.ts";
+import type { Migrations } from "../../platform/store/migrate.ts";
+import type { Db } from "../../platform/store/store.ts";
+import type { Card } from "../../services/peers/card.ts";
+
+export const profileShape = {
+  displayName: plainText(200).min(1),
+  bio: plainText(2000),
+  avatar: z.union([z.url({ protocol: /^https?$/ }).max(2000), z.literal("")]),
+  visibility: z.enum(["public", "connections", "close", "private"]),
+  acceptsRequests: z.boolean().describe("Whether strangers may ask to connect. By default, if the profile is public."),
+};
+export type Profile = Partial<z.output<z.ZodObject<typeof profileShape>>> & { readonly joinedAt?: string };
+
+export const permissions = z.array(plainText(64).min(1)).max(50);
+export const grantedPermissions = permissions.describe("The roles that the other node holds here. None by default.");
+export const STATES = ["requested", "accepted", "rejected", "blocked", "muted", "removed"] as const;
+
+/** Stored under the other node's DID. */
+export interface Connection {
+  readonly id: string;
+  readonly brokerId: string;
+  readonly name: string;
+  readonly direction: "incoming" | "outgoing";
+  readonly state: (typeof STATES)[number];
+  readonly endpoint: string;
+  /** This node's operator gave the endpoint, so it may be private. */
+  readonly operatorChosen?: boolean;
+  readonly message?: string;
+  readonly requestedPermissions?: readonly string[];
+  /** While this node's request waits: the roles that the other will get. */
+  readonly offered?: readonly string[];
+  /** While the other's request waits. */
+  readonly card?: Card;
+  readonly close?: boolean;
+  readonly createdAt: string;
+  readonly expiresAt?: string;
+  /** When the other node wrote the last letter that changed this. An older one is ignored. */
+  readonly heardAt?: number;
+}
+
+/** Stored under the hash of its token. */
+export interface Invite {
+  readonly id: string;
+  readonly sealedCode: string;
+  readonly createdBy: string;
+  readonly maxUses: number;
+  readonly usedBy: readonly string[];
+  readonly grantedPermissions: readonly string[];
+  readonly expiresAt: string;
+}
+
+/** From the lowest. */
+export const GROUP_ROLES = ["none", "guest", "member", "moderator", "admin", "owner"] as const;
+export type GroupRole = (typeof GROUP_ROLES)[number];
+
+export interface Group {
+  readonly id: string;
+  readonly name: string;
+  readonly description: string;
+  readonly isPublic: boolean;
+  readonly ownerBrokerId: string;
+  readonly members: readonly { readonly brokerId: string; readonly role: GroupRole; readonly joinedAt: string }[];
+}
+
+interface Kinds {
+  profile: Profile;
+  connection: Connection;
+  invite: Invite;
+  group: Group;
+}
+
+declare module "../../platform/store/store.ts" {
+  interface Tables {
+    social_records: { kind: keyof Kinds; id: string; created_at: number; record: string };
+    social_notifications: { seq: number; id: string; read: number; notification: string };
+  }
+}
+
+export const socialMigrations: Migrations = {
+  async "social-1"({ table, index }) {
+    await table("social_records", { kind: "text", id: "text", created_at: "bigint", record: "text" }, ["kind", "id"]);
+    await table("social_notifications", { seq: "serial", id: "text", read: "bigint", notification: "text" });
+    await index("social_notifications", ["id"], { unique: true });
+  },
+};
+
+/** Oldest first: all of a kind, or the one with this id. */
+export async function recordsOf<Kind extends keyof Kinds>(db: Db, kind: Kind, id?: string): Promise<Kinds[Kind][]> {
+  const all = db
+    .selectFrom("social_records")
+    .select("record")
+    .where("kind", "=", kind as keyof Kinds);
+  const rows = await (id === undefined ? all.orderBy("created_at").orderBy("id") : all.where("id", "=", id)).execute();
+  return rows.map(({ record }) => JSON.parse(record) as Kinds[Kind]);
+}
+
+export async function putRecord<Kind extends keyof Kinds>(
+  tx: Tx,
+  kind: Kind,
+  id: string,
+  value: Kinds[Kind],
+): Promise<Kinds[Kind]> {
+  const record = JSON.stringify(value);
+  await tx.db
+    .insertInto("social_records")
+    .values({ kind, id, created_at: tx.now, record })
+    .onConflict((conflict) => conflict.columns(["kind", "id"]).doUpdateSet({ record }))
+    .execute();
+  tx.announce("social");
+  return value;
+}
+
+export async function dropRecord(tx: Tx, kind: keyof Kinds, id: string): Promise<void> {
+  await tx.db.deleteFrom("social_records").where("kind", "=", kind).where("id", "=", id).execute();
+  tx.announce("social");
+}
+
+export const iso = (time: number): string => new Date(time).toISOString();
