@@ -1,0 +1,226 @@
+import { hash } from "node:crypto";
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import fc from "fast-check";
+import { expect, onTestFinished, test } from "vitest";
+import * as Y from "yjs";
+import { pair, peersOf } from "../support/peers.ts";
+import { makeProject, refusal, startProject } from "../support/project.ts";
+import { addEdge, addNode, config, contentOf, edit, files, PATIENCE, setData } from "./support.ts";
+
+/** A relay in front of a node, whose port outlasts the node's restarts, and which can be cut. */
+async function cable(urlOf) {
+  const sockets = new Set();
+  let up = true;
+  const server = createServer((near) => {
+    if (!up) return near.destroy();
+    const far = connect(new URL(urlOf()).port, "127.0.0.1");
+    for (const [one, other] of [
+      [near, far],
+      [far, near],
+    ]) {
+      sockets.add(one);
+      one
+        .on("error", () => {})
+        .on("close", () => other.destroy())
+        .pipe(other);
+    }
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const set = (state) => {
+    up = state;
+    if (!up) for (const socket of sockets) socket.destroy();
+  };
+  onTestFinished(() => {
+    set(false);
+    server.close();
+  });
+  return { url: `http://127.0.0.1:${server.address().port}`, set };
+}
+
+/** A home and its replicas. `connect(n, false)` cuts replica `n` off in both directions. */
+async function federation(count, description = {}, start = (project) => project.start()) {
+  const nodes = await Promise.all(Array.from({ length: count }, () => start(makeProject({ config, files }))));
+  const { id } = await nodes[0].operator.call("create_graph", { name: "Shared", ...description });
+  const cables = [[]];
+  for (let n = 1; n < count; n++) {
+    const [out, back] = [await cable(() => nodes[n].url), await cable(() => nodes[0].url)];
+    cables.push([out, back]);
+    await pair(nodes[0], nodes[n], {
+      aName: "home",
+      bName: `n${n}`,
+      aGives: { url: out.url },
+      bGives: { url: back.url },
+    });
+    await nodes[0].operator.call("share_graph", { id, brokerId: `n${n}`, level: "write" });
+    await nodes[n].operator.call("join_graph", { id, peer: "home" });
+  }
+  const sync = (n) => nodes[n].operator.call("join_graph", { id });
+  const synced = (n) => expect.poll(() => sync(n), PATIENCE).toBeDefined();
+  return {
+    id,
+    nodes,
+    sync,
+    connect(n, state) {
+      for (const each of cables[n]) each.set(state);
+    },
+    async settle() {
+      for (const each of cables.flat()) each.set(true);
+      for (let round = 0; round < 2; round++) for (let n = 1; n < count; n++) await synced(n);
+    },
+  };
+}
+
+const step = fc.record({
+  kind: fc.constantFrom("add", "add", "set", "set", "set", "link", "link", "link", "delete", "cut", "heal", "sync"),
+  at: fc.nat(2),
+  one: fc.nat(),
+  other: fc.nat(),
+});
+
+test.each([1, 2, 3])(
+  "three nodes converge through partitions and crashes, losing no edit (seed %i)",
+  async (seed) => {
+    const { id, nodes, connect, sync, settle } = await federation(3, {}, (project) => project.serve());
+    const [expected, deleted, edges] = [new Map(), new Set(), []];
+    for (const [n, { kind, at, one, other }] of fc.sample(step, { seed, numRuns: 160, unbiased: true }).entries()) {
+      if (n % 50 === 49) {
+        const victim = (seed + n) % 3;
+        await nodes[victim].stop("SIGKILL");
+        nodes[victim] = await nodes[victim].project.serve();
+      }
+      const { operator } = nodes[at];
+      const seen = await contentOf(operator, id);
+      const ids = seen.nodes.map((each) => each.id);
+      expect(seen.edges.filter(({ sourceId, targetId }) => !ids.includes(sourceId) || !ids.includes(targetId))).toEqual(
+        [],
+      );
+      const [a, b] = [ids[one % ids.length], ids[other % ids.length]];
+      // A deletion from another node may arrive between the read and the edit.
+      const acknowledged = (change) =>
+        edit(operator, id, change).catch((error) => {
+          if (!deleted.has(a) && !deleted.has(b)) throw error;
+        });
+      if (kind === "cut" || kind === "heal") connect(at, kind === "heal");
+      else if (kind === "sync") await sync(at).catch(() => {});
+      else if (kind === "add" || !a) {
+        await edit(operator, id, addNode(`n${n}`));
+        expected.set(`n${n}`, {});
+      } else if (kind === "set") {
+        if (await acknowledged(setData(a, { [`own${n}`]: n, contested: n })))
+          Object.assign(expected.get(a), { [`own${n}`]: n, contested: expect.any(Number) });
+      } else if (kind === "link") {
+        if (await acknowledged(addEdge(`e${n}`, a, b))) edges.push([`e${n}`, a, b]);
+      } else if (await acknowledged({ op: "delete_node", id: a })) deleted.add(a);
+    }
+    await settle();
+    const [home, ...replicas] = await Promise.all(nodes.map(({ operator }) => operator.call("read_graph", { id })));
+    for (const { graph, vectorClock } of replicas) expect([graph, vectorClock]).toEqual([home.graph, home.vectorClock]);
+    expect(Object.keys(home.vectorClock)).toHaveLength(3);
+    expect(Object.fromEntries(home.graph.nodes.map((each) => [each.id, each.data]))).toEqual(
+      Object.fromEntries([...expected].filter(([node]) => !deleted.has(node))),
+    );
+    const standing = edges.filter(([, ...ends]) => !ends.some((end) => deleted.has(end)));
+    expect(home.graph.edges.map((each) => each.id).sort()).toEqual(standing.map(([edge]) => edge).sort());
+  },
+  120_000,
+);
+
+test("an invitation waits in the inbox; edits then flow by themselves, until the member is removed", async () => {
+  const [home, guest] = [await startProject({ config, files }), await startProject({ config, files })];
+  await pair(home, guest, { aName: "home", bName: "guest" });
+  const { id } = await home.operator.call("create_graph", { name: "Shared" });
+  await edit(home.operator, id, addNode("a"));
+  const asGuest = async (action, input) => (await refusal(peersOf(guest).call("home", action, input))).message;
+  for (const [action, input] of [
+    ["pull_graph", {}],
+    ["push_graph", { update: "AAA=" }],
+  ])
+    expect(await asGuest(action, { id, ...input })).toBe(await asGuest(action, { id: "absent", ...input }));
+
+  const share = (level) => home.operator.call("share_graph", { id, brokerId: "guest", level });
+  await share("write");
+  await expect.poll(() => guest.operator.call("list_inbox"), PATIENCE).toMatchObject([{ input: { name: "Shared" } }]);
+  await guest.project.cli(["approve", (await guest.operator.call("list_inbox"))[0].id]);
+  const idsOn = async ({ operator }) => (await contentOf(operator, id)).nodes.map((each) => each.id).sort();
+  await expect.poll(() => idsOn(guest), PATIENCE).toEqual(["a"]);
+  await edit(guest.operator, id, addNode("b"));
+  await edit(home.operator, id, addNode("c"));
+  for (const node of [home, guest]) await expect.poll(() => idsOn(node), PATIENCE).toEqual(["a", "b", "c"]);
+  const { changes } = await home.operator.call("graph_history", { id });
+  expect(changes.find(({ targetId }) => targetId === "b").brokerId).toBe(peersOf(guest).did);
+  expect((await home.operator.call("read_graph", { id })).labels).toEqual(["untrusted"]);
+
+  await share("none");
+  await edit(home.operator, id, addNode("secret"));
+  expect(await asGuest("pull_graph", { id })).toContain("no such graph");
+  const status = async () => (await guest.operator.call("read_graph", { id })).replica.status;
+  await expect.poll(status, PATIENCE).toBe("removed");
+  expect((await refusal(edit(guest.operator, id, addNode("late")))).code).toBe("forbidden");
+  expect(await idsOn(guest)).toEqual(["a", "b", "c"]);
+  await share("read");
+  await expect.poll(() => idsOn(guest), PATIENCE).toContain("secret");
+  expect(await asGuest("push_graph", { id, update: "AAA=" })).toContain('needs the right "write"');
+});
+
+test("apart, one field gets two values and an edge loses its node: the first waits, the second never shows", async () => {
+  const { id, nodes, connect, settle } = await federation(2, { conflictResolution: "manual" });
+  const [home, away] = nodes.map(({ operator }) => operator);
+  await edit(home, id, addNode("a", { label: "start" }), addNode("b"));
+  await settle();
+  connect(1, false);
+  await edit(home, id, setData("a", { label: "here" }), { op: "delete_node", id: "b" });
+  await edit(away, id, setData("a", { label: "there" }), setData("b", { label: "late" }), addEdge("e", "a", "b"));
+  await settle();
+  const merged = await contentOf(home, id);
+  expect(await contentOf(away, id)).toEqual(merged);
+  expect([merged.nodes.length, merged.edges]).toEqual([1, []]);
+  expect(merged.nodes[0].conflicts.label.map(({ value }) => value).sort()).toEqual(["here", "there"]);
+  await away.call("resolve_graph_conflict", { id, targetType: "node", targetId: "a", field: "label", value: "here" });
+  await settle();
+  const [chosen] = (await contentOf(home, id)).nodes;
+  expect([chosen.data, chosen.conflicts]).toEqual([{ label: "here" }, undefined]);
+});
+
+test("a malformed, forged or oversized update is refused, and the graph is unharmed", async () => {
+  const { id, nodes, settle } = await federation(2);
+  await edit(nodes[0].operator, id, addNode("a"));
+  const before = await nodes[0].operator.call("read_graph", { id });
+  const [homeId, ownId] = nodes.map((node) => hash("sha256", peersOf(node).did).slice(0, 8));
+  const head = (replica) => JSON.stringify(["node", "x", "head", replica, 0]);
+  const cell = (value) => JSON.stringify([1, 0, 1, "someone", value]);
+  const update = (replica, key, content, map = "cells") => {
+    const doc = new Y.Doc();
+    doc.clientID = Number.parseInt(replica, 16) * 2 ** 20;
+    doc.getMap(map).set(key, content);
+    return Buffer.from(Y.encodeStateAsUpdate(doc));
+  };
+  const push = (bytes) => peersOf(nodes[1]).call("home", "push_graph", { id, update: bytes.toString("base64") });
+  const good = update(ownId, head(ownId), cell({ type: "Idea" }));
+  for (const bad of [
+    Buffer.from("not an update"),
+    good.subarray(0, -5),
+    update(homeId, head(homeId), cell({ type: "Idea" })),
+    update(ownId, head(homeId), cell({ type: "Idea" })),
+    update(ownId, head(ownId), cell({ type: 7 })),
+    update(ownId, head(ownId), new Y.Text("text")),
+    update(ownId, "key", "value"),
+    update(ownId, head(ownId), cell({ type: "Idea" }), "other"),
+  ])
+    expect((await refusal(push(bad))).details.peerCode).toBe("bad_update");
+  expect((await refusal(push(Buffer.alloc(23 * 2 ** 20)))).details.peerCode).toBe("too_large");
+  expect(await nodes[0].operator.call("read_graph", { id })).toEqual(before);
+  expect([await push(good), await push(good)]).toEqual([{ changes: 1 }, { changes: 0 }]);
+  await settle();
+  expect((await contentOf(nodes[1].operator, id)).nodes).toHaveLength(2);
+});
+
+test("a run that has read a confidential source cannot write to a graph that a node without its role fetches", async () => {
+  const { id, nodes } = await federation(2);
+  await nodes[0].operator.call("share_graph", { id, brokerId: "lead", level: "write" });
+  const lead = await nodes[0].agent("lead");
+  await lead.call("read_source", { path: "strategy/plan.md" });
+  const { details } = await refusal(edit(lead, id, addNode("plan")));
+  await nodes[0].project.cli(["approve", details.approvalId]);
+  expect((await refusal(edit(lead, id, addNode("plan")))).code).toBe("forbidden");
+});
