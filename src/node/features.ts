@@ -14,6 +14,8 @@ import { personal } from "../features/personal/index.ts";
 import { policy } from "../features/policy/index.ts";
 import { runners } from "../features/runners/index.ts";
 import { sessions } from "../features/sessions/index.ts";
+import { sharedGraphs } from "../features/shared-graphs/index.ts";
+import { social } from "../features/social/index.ts";
 import { telemetry } from "../features/telemetry/index.ts";
 import { witness } from "../features/witness/index.ts";
 import { work } from "../features/work/index.ts";
@@ -80,6 +82,8 @@ export const FEATURES: readonly Feature[] = [
   memory,
   personal,
   channels,
+  social,
+  sharedGraphs,
   // Surfaces
   webConsole,
   oauth,

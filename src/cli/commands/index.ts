@@ -18,6 +18,7 @@ import { personalCommands } from "./personal.ts";
 import { policyCommands } from "./policy.ts";
 import { sessionCommands } from "./sessions.ts";
 import { setupCommands } from "./setup.ts";
+import { socialCommands } from "./social.ts";
 import { switchCommands } from "./switches.ts";
 import { witnessCommands } from "./witness.ts";
 import { workCommands } from "./work.ts";
@@ -45,5 +46,6 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   peerCommands,
   delegationCommands,
   witnessCommands,
+  socialCommands,
   operationsCommands,
 ];

@@ -29,7 +29,7 @@ export const notificationActions = (kernel: Kernel) => [
     run({ notification }, call) {
       const [id, sender, body] = [newId(), call.caller.name, JSON.stringify(notification)];
       if (Buffer.byteLength(body) > MAX_BYTES) throw new AmbitError("too_large", "A notification has at most 64 KB.");
-      return call.commit(async ({ db }) => {
+      return call.commit(async ({ db, announce }) => {
         await db.insertInto("peer_notifications").values({ id, sender, body }).execute();
         const newest = db
           .selectFrom("peer_notifications")
@@ -38,6 +38,7 @@ export const notificationActions = (kernel: Kernel) => [
           .orderBy("id", "desc")
           .limit(KEPT_PER_PEER);
         await db.deleteFrom("peer_notifications").where("sender", "=", sender).where("id", "not in", newest).execute();
+        announce("federation");
         return { id };
       });
     },
