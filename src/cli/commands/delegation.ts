@@ -27,7 +27,7 @@ interface IssueFlags extends Partial<FolderFlags> {
 }
 
 interface PinFlags {
-  transport?: "http" | "filesystem" | "nadi-github";
+  transport?: "http" | "filesystem" | "nadi-github" | "didcomm";
   address?: string;
   roles?: string[];
   replace?: boolean;
@@ -152,7 +152,7 @@ function identityCommands(delegation: Command): void {
   delegation
     .command("pin <name> [dir]")
     .description("pin a FAW node's node.json as a peer, or change how a peer is reached")
-    .addOption(new Option("--transport <name>").choices(["http", "filesystem", "nadi-github"]))
+    .addOption(new Option("--transport <name>").choices(["http", "filesystem", "nadi-github", "didcomm"]))
     .option("--address <address>", "the URL for messages, or the relay address")
     .option("--roles <a,b>", "the roles that its delegations run with", commaList)
     .option("--replace", "take a chain that does not continue the pinned one")

@@ -14,6 +14,7 @@ import { Executor } from "./executor.ts";
 import { Issuer, SENT_TOPIC } from "./issuer.ts";
 import { actionOf, scopeCheck } from "./mandate.ts";
 import { operatorActions } from "./operator-actions.ts";
+import { FAW } from "./post.ts";
 import { delegationSettings } from "./settings.ts";
 import { receiveAction, Shared } from "./shared.ts";
 import { delegationMigrations } from "./tables.ts";
@@ -74,6 +75,7 @@ export const delegation: Feature = {
       return undefined;
     };
 
+    post.outbox.receivers.set(FAW, receive);
     post.outbox.listen(SENT_TOPIC, {
       async answered(answer) {
         try {

@@ -129,7 +129,11 @@ export const operatorActions = (shared: Shared) => {
         const schema =
           transport === "nadi-github" ? relayAddress : old?.url || transport !== "http" ? peerUrl.optional() : peerUrl;
         const { address } = parseInput(z.object({ address: schema }), route);
-        if (transport && transport !== "http" && !shared.settings[transport === "filesystem" ? transport : "nadi"]) {
+        if (transport === "didcomm" && (address || !old?.did || !old.url)) {
+          throw new AmbitError("invalid_input", "DIDComm needs a paired node, and uses the address that it has.");
+        }
+        const polled = transport === "filesystem" || transport === "nadi-github";
+        if (polled && !shared.settings[transport === "filesystem" ? transport : "nadi"]) {
           throw new AmbitError("invalid_input", `Configure the ${transport} transport under delegation first.`);
         }
         const terms = z.object(termsShape).parse({ roles });

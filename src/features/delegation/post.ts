@@ -16,7 +16,7 @@ import type { Shared } from "./shared.ts";
 import { FilesystemTransport } from "./transports/filesystem.ts";
 import { httpTransport, MESSAGES_PATH } from "./transports/http.ts";
 
-const FAW = "faw";
+export const FAW = "faw";
 
 export type Letter = Omit<NewMessage, "transport" | "to">;
 
@@ -39,7 +39,13 @@ export class Post {
     // The route is looked up at each try, so a message that waits follows a peer that has moved.
     this.outbox.register({
       name: FAW,
-      send: async (message, signal) => this.#transport(pins.find(message.to)?.transport).send(message, signal),
+      send: async (message, signal) => {
+        const pin = pins.find(message.to);
+        // Another feature can offer a transport as `faw-NAME`. Its addresses are the names of peers.
+        const offered = pin && this.outbox.transport(`${FAW}-${pin.transport}`);
+        if (offered) return offered.send({ ...message, to: pin.peer.name }, signal);
+        return this.#transport(pin?.transport).send(message, signal);
+      },
     });
   }
 

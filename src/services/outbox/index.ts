@@ -45,6 +45,10 @@ export interface Outbox {
   register(transport: Transport): void;
   listen(topic: string, listener: Listener): void;
   has(transport: string): boolean;
+  /** For a transport that hands its messages on to another feature's. */
+  transport(name: string): Transport | undefined;
+  /** Where a transport of another feature hands in what arrives, by protocol. A receiver may give an answer if asked. */
+  readonly receivers: Map<string, (body: Buffer, mayAnswer: boolean) => Promise<string | undefined>>;
   /** Sends at least once, after the step has committed. Gives false if the key was taken. */
   send(tx: Tx, message: NewMessage): Promise<boolean>;
   /**
@@ -141,6 +145,8 @@ export const outbox: Feature<Outbox> = {
         },
         listen: (topic, listener) => void listeners.set(topic, listener),
         has: (name) => transports.has(name),
+        transport: (name) => transports.get(name),
+        receivers: new Map(),
         send: (tx, message) => enqueue(tx, stamped(message)),
         sendNow(given) {
           const message = stamped(given);

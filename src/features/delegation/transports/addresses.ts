@@ -1,6 +1,6 @@
 import { z } from "zod";
 
-export const TRANSPORTS = ["http", "filesystem", "nadi-github"] as const;
+export const TRANSPORTS = ["http", "filesystem", "nadi-github", "didcomm"] as const;
 export type TransportName = (typeof TRANSPORTS)[number];
 
 export const repoName = z.string().regex(/^[\w.-]+\/[\w.-]+$/, "Write OWNER/REPO");
