@@ -26,7 +26,11 @@ module.exports = {
       name: "only-declared-dependencies",
       severity: "error",
       from: { path: "^src/" },
-      to: { dependencyTypes: ["npm-dev", "npm-no-pkg"], dependencyTypesNot: ["type-only"], pathNot: "/@types/" },
+      to: {
+        dependencyTypes: ["npm-dev", "npm-no-pkg"],
+        dependencyTypesNot: ["type-only", "npm-peer"],
+        pathNot: "/@types/",
+      },
     },
   ],
   options: {

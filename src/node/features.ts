@@ -1,7 +1,9 @@
+import { activityPub } from "../features/activitypub/index.ts";
 import { broker } from "../features/broker/index.ts";
 import { channels } from "../features/channels/index.ts";
 import { contextQuery, peerSource } from "../features/context-query/index.ts";
 import { delegation } from "../features/delegation/index.ts";
+import { didcomm } from "../features/didcomm/index.ts";
 import { env } from "../features/env/index.ts";
 import { federation } from "../features/federation/index.ts";
 import { gateway } from "../features/gateway/index.ts";
@@ -84,6 +86,8 @@ export const FEATURES: readonly Feature[] = [
   channels,
   social,
   sharedGraphs,
+  activityPub,
+  didcomm,
   // Surfaces
   webConsole,
   oauth,
