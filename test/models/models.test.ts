@@ -173,3 +173,21 @@ test("an unpriced model waits at the node's token rate until the window has room
   await second;
   expect(server.requests).toHaveLength(2);
 });
+
+test("large requests in flight together do not pass the node's token rate", async () => {
+  let offset = 0;
+  const reply = () =>
+    new Promise((resolve) => setTimeout(resolve, 50, { text: "Hi", usage: { input: 40_000, output: 1 } }));
+  const { models, asker, server } = await startWithModel(reply, {
+    provider: "compatible",
+    now: () => Date.now() + offset,
+  });
+  const large = { messages: [{ role: "user", text: "word ".repeat(28_000) }] };
+  const runs = await Promise.all([asker(), asker(), asker()]);
+  let answered = 0;
+  const asked = runs.map((run) => models.ask(run, large).then(() => answered++));
+  await expect.poll(() => answered, { timeout: 20_000 }).toBeGreaterThanOrEqual(2);
+  expect(server.requests).toHaveLength(2);
+  offset = 62_000;
+  await Promise.all(asked);
+});

@@ -20,8 +20,11 @@ export interface Flight {
   spent?: Spend;
 }
 
-/** How much of a prompt is cached is known only afterwards, so against the rate a call holds at most this. */
+/** Against the rate, a call holds at least this, or else its whole ceiling. */
 const RATE_HOLD_TOKENS = 10_000;
+/** A ceiling counts a token for each byte. Prose and code have at least this many bytes to a token. */
+const BYTES_A_TOKEN = 3;
+const REMEMBERED_RUNS = 1000;
 /** A budget that has room again this soon is waited for. */
 const SHORT_WAIT_SECONDS = 65;
 
@@ -33,6 +36,8 @@ export class Meter {
   readonly #events = new EventEmitter().setMaxListeners(0);
   /** By trace id, the accounts of each call that holds a reservation and has not settled it. */
   readonly #holding = new Map<string, readonly Account[]>();
+  /** By run, in tokens, the ceiling of its latest request and what that came to. */
+  readonly #latest = new Map<string, { ceiling: number; spent: number }>();
   #flying = 0;
   #settlements = 0;
 
@@ -96,8 +101,24 @@ export class Meter {
       const unknown = flight.billable && !flight.spent;
       const { tokens, usd } = flight.spent ?? (unknown ? ceiling : { tokens: 0, usd: 0 });
       call.settle({ tokens, usd });
+      if (tokens > 0) this.#remember(call.caller.run, ceiling.tokens, tokens);
       if (!unknown) await call.commit((tx) => settle(tx.db, hold, { tokens }));
     }
+  }
+
+  #remember(run: string, ceiling: number, spent: number): void {
+    this.#latest.delete(run);
+    this.#latest.set(run, { ceiling, spent });
+    const [oldest = ""] = this.#latest.keys();
+    if (this.#latest.size > REMEMBERED_RUNS) this.#latest.delete(oldest);
+  }
+
+  /** What is cached is known only afterwards. A request is taken to cost what its run's last did, plus what it has grown by. */
+  #expected(run: string, ceiling: number): number {
+    const last = this.#latest.get(run);
+    const tokens =
+      last && last.ceiling <= ceiling ? last.spent + (ceiling - last.ceiling) / BYTES_A_TOKEN : ceiling / BYTES_A_TOKEN;
+    return Math.min(ceiling, Math.max(Math.ceil(tokens), RATE_HOLD_TOKENS));
   }
 
   async #board(call: Call, ceiling: Spend): Promise<Hold> {
@@ -107,7 +128,7 @@ export class Meter {
       let seconds = SHORT_WAIT_SECONDS;
       if (this.#flying < callsAtOnce) {
         this.#flying++;
-        const tokens = Math.min(ceiling.tokens, RATE_HOLD_TOKENS, tokensPerMinute);
+        const tokens = Math.min(this.#expected(call.caller.run, ceiling.tokens), tokensPerMinute);
         try {
           return await call.commit((tx) => reserve(tx.db, [this.rateAccount()], { tokens }, tx.now));
         } catch (error) {
