@@ -157,6 +157,12 @@ test("a Coordinator starts, delegates and gathers, but cannot approve or claim s
   expect((await refusal(lead.call("gather_results", { delegationIds, aggregationStrategy: "consensus" }))).code).toBe(
     "conflict",
   );
+  const disputed = { delegationIds, aggregationStrategy: "consensus", conflictResolution: "arbitrate" };
+  expect((await refusal(lead.call("gather_results", disputed))).code).toBe("no_runner");
+  const judge = { command: "grep", args: ["-c", '"answer":"yes"'], sandbox: false };
+  await node.apply({ ...config, runners: { ...SHELLS, ...config.runners, judge }, workflows: { arbiter: "judge" } });
+  await soon(() => lead.call("gather_results", disputed)).toMatchObject({ complete: true, result: "2" });
+  expect((await node.operator.call("list_tasks")).filter(({ runner }) => runner === "judge")).toHaveLength(1);
   expect((await refusal(rival.call("gather_results", { delegationIds }))).code).toBe("not_found");
 
   const hanging = await assign("sleep 600");

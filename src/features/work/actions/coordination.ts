@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { z } from "zod";
 import { type Call, defineAction } from "../../../kernel/action.ts";
 import { idSchema, plainText } from "../../../kernel/actions/common.ts";
@@ -5,6 +6,8 @@ import { issueCredential } from "../../../kernel/identity/credentials.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { hasEnded, type Task } from "../../../services/tasks/index.ts";
 import type { Engine } from "../engine.ts";
+import { disputePrompt } from "../roles.ts";
+import { workflowSettings } from "../settings.ts";
 import { own } from "./common.ts";
 import { runnersOfAgent } from "./start.ts";
 
@@ -16,11 +19,13 @@ const gathering = z.object({
   conflictResolution: z.enum(["fail", "arbitrate", "priority", "latest"]).default("fail"),
 });
 
+const DISPUTED = Symbol("disputed");
+
 /** One answer from several, by rule and not by a model. `best` is the answer that most runs gave. */
 function combine(
   done: readonly Task[],
   { aggregationStrategy: strategy, conflictResolution }: z.output<typeof gathering>,
-): string | undefined {
+): string | undefined | typeof DISPUTED {
   const answer = (task: Task | undefined): string | undefined => task?.text?.trim();
   const byTime = done.toSorted((a, b) => a.updatedAt - b.updatedAt);
   if (strategy === "all" || done.length === 0) return undefined;
@@ -32,10 +37,8 @@ function combine(
   if (winners.size === 1) return [...winners][0];
   if (conflictResolution === "priority") return answer(done[0]);
   if (conflictResolution === "latest") return answer(byTime.at(-1));
-  throw new AmbitError(
-    "conflict",
-    "The answers disagree. Gather them with the strategy all, and give them to an Arbiter.",
-  );
+  if (conflictResolution === "arbitrate") return DISPUTED;
+  throw new AmbitError("conflict", "The answers disagree. Choose a conflictResolution, or the strategy all.");
 }
 
 /** A Coordinator's hand-outs to the agents of this node. */
@@ -50,6 +53,17 @@ export function coordinationActions(engine: Engine) {
       task?.origin === ORIGIN ? { agent: task.spec.data as string, task } : undefined,
       task?.taint,
     ).task;
+  };
+  /** The Arbiter's task for this dispute. The first call starts it, and later ones find it. */
+  const arbitration = async (call: Call, done: readonly Task[]): Promise<Task> => {
+    const runner = kernel.config.read(workflowSettings).workflows.arbiter;
+    if (!runner) throw new AmbitError("no_runner", "The answers disagree, and workflows.arbiter names no runner.");
+    const { name, run: parent } = call.caller;
+    const group = hash("sha256", JSON.stringify([parent, ...done.map(({ id }) => id).sort()]));
+    const prompt = disputePrompt(done.map(({ spec, text }) => ({ task: spec.prompt, answer: text?.trim() })));
+    const spec = { runner, prompt, parent, group, type: "arbiter", cause: call.id, data: name };
+    const id = await call.commit(async (tx) => (await tasks.list({ group }, tx.db))[0]?.id ?? (await submit(tx, spec)));
+    return assignment(call, id);
   };
   return [
     defineAction({
@@ -91,8 +105,9 @@ export function coordinationActions(engine: Engine) {
       name: "gather_results",
       group: "workflows",
       actionType: "Aggregate",
-      effect: "read",
-      description: "The answers to tasks that you assigned, and one answer made from them once they are complete.",
+      effect: "act",
+      description:
+        "The answers to tasks that you assigned, and one answer made from them. Repeat the call until it is complete.",
       input: gathering,
       async run(input, call) {
         const all = await Promise.all(input.delegationIds.map((id) => assignment(call, id)));
@@ -105,7 +120,12 @@ export function coordinationActions(engine: Engine) {
           // Until a task ends, what it has read is not yet on its record.
           ...(hasEnded(task) && { text: task.text, error: task.error }),
         }));
-        return { complete, result: complete ? combine(done, input) : undefined, results };
+        const result = complete ? combine(done, input) : undefined;
+        if (result !== DISPUTED) return { complete, result, results };
+        const ruling = await arbitration(call, done);
+        if (!hasEnded(ruling)) return { complete: false, result: undefined, results };
+        if (ruling.error) throw new AmbitError("conflict", `The Arbiter gave no answer: ${ruling.error.message}`);
+        return { complete, result: ruling.text?.trim(), results };
       },
     }),
   ];
