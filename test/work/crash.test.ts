@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
@@ -74,6 +74,30 @@ test("a crash during the check does not run the runner again, and clean-up runs 
   expect((await ended(await project.serve(), id)).status).toBe("succeeded");
   expect(linesOf(events)).toEqual(["run", "check", "clean", "check", "clean"]);
 });
+
+test.each(hasSandbox ? ["sh", "boxed"] : ["sh"])(
+  "a script (%s) that exits just before a crash is not run again",
+  async (runner) => {
+    const project = makeRepository();
+    const go = join(project.root, "go");
+    const first = await project.serve();
+    const prompt = `echo waiting; until test -f ${go}; do sleep 0.02; done; cat ${go} >a`;
+    const id = await startPlan(first, [{ id: "a", runner, prompt }]);
+    const [{ id: task }] = await first.operator.call("list_tasks");
+    await soon(async () => (await first.operator.call("task_output", { id: task })).output).toContain("waiting");
+    process.kill(first.pid, "SIGSTOP");
+    try {
+      project.write("../draft", "first run");
+      renameSync(join(project.root, "draft"), go);
+      await soon(() => readdirSync(join(project.home, "runs", task)).join()).toContain(".done");
+    } finally {
+      await first.stop("SIGKILL");
+    }
+    project.write("../go", "second run");
+    const { branch } = await ended(await project.serve(), id);
+    expect(project.git("show", `${branch}:a`)).toBe("first run");
+  },
+);
 
 test.skipIf(process.platform !== "linux")(
   "a hard stop ends every process, holds the work, and a resume finishes it",

@@ -229,6 +229,13 @@ test("a Planner that never gives a usable plan ends in a named failure", async (
   expect(await node.operator.call("list_tasks")).toMatchObject([{ attempt: 3 }]);
 });
 
+test("a runner that is not executable is named at once", async () => {
+  const config = { runners: { plain: { command: "./plain", sandbox: false } } };
+  const node = await makeRepository({ config, files: { plain: "true" } }).start();
+  const id = await startPlan(node, [{ id: "a", runner: "plain", prompt: "Work." }]);
+  expect((await ended(node, id)).error.code).toBe("runner_missing");
+});
+
 test("bad plans and folders get a clear message, and start nothing", async () => {
   const project = makeRepository();
   const node = await project.start();

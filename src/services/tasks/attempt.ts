@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
 import { issueCredential, newToken, revokeCredential } from "../../kernel/identity/credentials.ts";
@@ -12,7 +13,7 @@ import { Output } from "./output.ts";
 import { prove, requirePass, shellArguments } from "./proof.ts";
 import { Hopeless, type Run, type Runner } from "./runner.ts";
 import type { RunnerSettings } from "./settings.ts";
-import { makePlace, Site, scratchOf } from "./site.ts";
+import { makePlace, receiptOf, Site, scratchOf } from "./site.ts";
 import { loadTask, saveTask } from "./table.ts";
 import type { Origin, Task, TaskState } from "./task.ts";
 import { capsWallTime, meterWallTime } from "./wall-time.ts";
@@ -98,6 +99,13 @@ export class Attempt implements Run {
       clearTimeout(timer);
       if (settle) await settle();
     }
+  }
+
+  /** After a crash: a script that had exited unnoticed is not run again, if its work is in its files and not in its answer. */
+  async recover(origin: Origin | undefined): Promise<void> {
+    const { workspace } = this.task.spec;
+    if (this.task.answered || !workspace || workspace.lookOnly || origin?.judge?.(this.task, "")) return;
+    if (existsSync(receiptOf(this.#shop.kernel, this.task))) await this.#record({ answered: true, text: "" });
   }
 
   /** Runs the declared clean-up step, which no kill switch stops, and removes the run's own folders. */

@@ -5,6 +5,7 @@ import { AmbitError } from "../../protocols/problem.ts";
 import { describeExit } from "./launch/launcher.ts";
 import type { RunnerKind } from "./runner.ts";
 import { programPath } from "./settings.ts";
+import { receiptOf } from "./site.ts";
 
 /** Any executable. It gets the prompt, verbatim, on standard input, and its standard output is its answer. */
 export function commandRunner(kernel: Kernel): RunnerKind {
@@ -22,6 +23,7 @@ export function commandRunner(kernel: Kernel): RunnerKind {
         command: programPath(kernel.config.folder, settings.command ?? ""),
         args: settings.args,
         input: task.spec.prompt,
+        receipt: receiptOf(kernel, task),
         env: {
           AMBIT_URL: kernel.url,
           AMBIT_TOKEN: token,

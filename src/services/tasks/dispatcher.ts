@@ -58,7 +58,10 @@ export class Dispatcher {
     try {
       const attempt = new Attempt(this.#shop, job, task, this.#runners.get(task.spec.runner));
       try {
-        if (!admitted) throw new Interrupted();
+        if (!admitted) {
+          await attempt.recover(this.lifecycle.origins.get(task.origin));
+          throw new Interrupted();
+        }
         await this.#perform(attempt, job);
       } finally {
         await attempt.close();

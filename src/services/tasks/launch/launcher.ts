@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -20,6 +21,8 @@ export interface Program extends Allowances {
   readonly input?: string;
   /** In place of the run's private folder. */
   readonly home?: string;
+  /** A file that is made once the program has exited with 0, even if the node is in no state to notice. */
+  readonly receipt?: string;
   /** Takes standard output as it comes, in place of the run's output. */
   onStdout?(text: string): void;
 }
@@ -48,6 +51,12 @@ const STDOUT_CHARACTERS = 1024 * 1024;
 const TAIL_CHARACTERS = 8000;
 /** A process that escaped could hold the pipes open for ever. */
 const DRAIN_MS = 500;
+
+/** Runs a program and leaves its receipt. It outwaits a signal, so that the program has its time to end. */
+const WITNESS = `case $1 in */*) [ -x "$1" ] ;; *) command -v "$1" >/dev/null ;; esac || { : >"$0.missing"; exit 127; }
+trap stopped=yes TERM INT HUP QUIT; stopped=
+(exec "$@") || exit
+[ "$stopped" ] || : >"$0"`;
 
 export function describeExit({ code, signal, tail }: Exit): string {
   return `${signal ? `was ended by ${signal}` : `exited with ${code}`}.${tail.trim() && `\n${tail.trim()}`}`;
@@ -120,10 +129,13 @@ export class Launcher {
     return this.#spawn(wrapped, folder, setting).finally(() => rm(folder, { recursive: true, force: true }));
   }
 
-  async #spawn({ command, args = [], env, input, onStdout }: Program, cwd: string, setting: Setting): Promise<Exit> {
+  async #spawn(program: Program, cwd: string, setting: Setting): Promise<Exit> {
+    const { command, args = [], env, input, onStdout, receipt } = program;
     const { cancellation, settings } = setting;
     if (cancellation.cancelled) throw new AmbitError("cancelled", "The run was ended.");
-    const child = this.#kernel.processes.spawn(command, args, { cwd, env });
+    const child = receipt
+      ? this.#kernel.processes.spawn("/bin/sh", ["-c", WITNESS, receipt, command, ...args], { cwd, env })
+      : this.#kernel.processes.spawn(command, args, { cwd, env });
     const closed = once(child.process, "close").catch(() => {});
     const unlink = cancellation.onCancel(() => void child.stop(setting.graceMs(), settings.killSignal));
     let [stdout, tail] = ["", ""];
@@ -139,10 +151,10 @@ export class Launcher {
     child.process.stdin.end(input);
     const { code, signal, error } = await child.exited;
     unlink();
-    if (error)
+    if (error || (receipt && existsSync(`${receipt}.missing`)))
       throw new Hopeless(
         "runner_missing",
-        `${command} could not be started (${error.message}). Is it there, and executable?`,
+        `${command} could not be started${error ? ` (${error.message})` : ""}. Is it there, and executable?`,
       );
     await Promise.race([closed, sleep(DRAIN_MS, undefined, { ref: false })]);
     for (const stream of [child.process.stdout, child.process.stderr]) stream.destroy();
