@@ -1,16 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { tasks } from "../../dist/index.js";
+import { models, tasks } from "../../dist/index.js";
 import { startModelServer } from "../support/model-server.ts";
 import { onBothStores } from "../support/postgres.ts";
 import { makeProject } from "../support/project.ts";
-import { ended, makeRepository, soon, startPlan } from "../support/work.ts";
+import { ended, makeRepository, pending, soon, startPlan } from "../support/work.ts";
 
 const inProcess = (run) => ({
   name: "in-process",
   create(kernel) {
-    kernel.use(tasks).runners.addKind({ name: "inline", standalone: true, fileless: true, run });
+    kernel.use(tasks).runners.addKind({ name: "inline", standalone: true, fileless: true, usesModels: true, run });
     return {};
   },
 });
@@ -80,6 +80,53 @@ onBothStores("limits", (storeEnv) => {
     expect(busiest).toBeGreaterThan(2);
   }, 120_000);
 
+  test("whatever the cap and the costs, twenty runs at once never overspend it, on any replica", async () => {
+    let [charged, costs] = [0, []];
+    const server = await startModelServer(() => {
+      const { output, ms } = costs.pop();
+      charged += output;
+      return sleep(ms, { text: "Done.", usage: { input: 1, output } });
+    });
+    // A token of output costs a thousandth of a dollar.
+    const model = server.model("compatible", { price: { input: 0, output: 1000 }, maxOutputTokens: 100 });
+    const modelLimits = { callsAtOnce: 20, tokensPerMinute: 1e7, usdPerHour: 1000 };
+    const env = await storeEnv();
+    const project = makeProject({ config: { models: { default: model }, modelLimits, tasks: { maxAgents: 20 } }, env });
+    const inline = inProcess(async (run) => {
+      const as = { credential: (await run.credential()).id };
+      await nodes[Number(run.task.spec.prompt) % nodes.length].kernel
+        .use(models)
+        .ask({ as, via: "test" }, { messages: [{ role: "user", text: "Think." }] });
+      return "";
+    });
+    const nodes = [await project.start({ features: [inline] })];
+    if (env.AMBIT_DATABASE_URL) nodes.push(await project.start({ features: [inline] }));
+    const [node] = nodes;
+    const plan = Array.from({ length: 20 }, (_, at) => ({ id: `t${at}`, prompt: String(at) }));
+    const replies = fc.array(fc.record({ output: fc.integer({ min: 1, max: 100 }), ms: fc.nat(15) }), {
+      minLength: 20,
+      maxLength: 20,
+    });
+    const property = fc.asyncProperty(
+      fc.noBias(fc.integer({ min: 100, max: 1200 })),
+      fc.noBias(replies),
+      async (cap, drawn) => {
+        [charged, costs] = [0, [...drawn]];
+        const id = await startPlan(node, plan, { runner: "inline", budget: { usd: cap / 1000 } });
+        const view = () => node.operator.call("get_workflow", { id });
+        await soon(async () => (await view()).active.every(({ waiting }) => waiting?.code === "budget_exceeded")).toBe(
+          true,
+        );
+        const { finished, budget } = await view();
+        if (!finished) await node.operator.call("cancel_workflow", { id });
+        expect(charged).toBeGreaterThan(0);
+        expect(charged).toBeLessThanOrEqual(cap);
+        expect(budget[0].used).toBeCloseTo(charged / 1000, 5);
+      },
+    );
+    await fc.assert(property, { seed: 6, numRuns: 6, endOnFailure: true });
+  }, 120_000);
+
   test("twenty runs at once never overspend a shared cap, and go on when it is raised", async () => {
     // Each reply costs the most that it can: 100 tokens at $1,000 a million.
     const server = await startModelServer(() => sleep(20, { text: "Done.", usage: { input: 1, output: 100 } }));
@@ -123,9 +170,15 @@ test("the number of runs and their wall time are capped, and what is over waits"
   const few = await startPlan(node, plan(0), { runner: "inline", budget: { runs: 2 } });
   await soon(() => view(few)).toMatchObject({ done: 2, active: [over] });
   expect(started).toBe(2);
+  const more = await pending(node, "budget");
+  expect(more.input).toMatchObject({ workflow: few, budget: { runs: 4 } });
+  await node.operator.call("approve", { id: more.id });
+  expect(await ended(node, few)).toMatchObject({ status: "succeeded", budget: [{ limit: 4, used: 3 }] });
 
   const brief = await startPlan(node, plan(600_000), { runner: "inline", budget: { seconds: 4 } });
   await soon(() => view(brief)).toMatchObject({ done: 0, active: [over, over, over], budget: [{ used: 4 }] });
+  await node.operator.call("deny", { id: (await pending(node, "budget")).id });
+  expect(await ended(node, brief)).toMatchObject({ status: "cancelled", error: { code: "budget_exceeded" } });
   const late = await startPlan(node, plan(600_000), { runner: "inline", timeoutSeconds: 0.1 });
   expect(await ended(node, late)).toMatchObject({ status: "failed", error: { code: "timeout" } });
 });

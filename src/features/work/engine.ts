@@ -1,9 +1,12 @@
+import type { Budget } from "../../kernel/budget.ts";
 import type { Kernel, Parts } from "../../kernel/feature.ts";
+import { setCredentialBudget } from "../../kernel/identity/credentials.ts";
 import type { DecisionHandler, InboxItem } from "../../kernel/inbox/inbox.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import { AmbitError, messageOf } from "../../protocols/problem.ts";
 import { type Job, jobs } from "../../services/jobs/index.ts";
 import { type Task, type Tasks, tasks } from "../../services/tasks/index.ts";
+import { askForBudget, BUDGET_DECISION } from "./budget.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { type Alarm, FAILURE_DECISION, Flow, PLAN_DECISION } from "./flow.ts";
 import { BranchInUse, MERGE_DECISION, MergeQueue, type Move } from "./merge-queue.ts";
@@ -31,6 +34,8 @@ export class Engine {
     const submit = this.tasks.addOrigin({
       name: "workflow",
       judge: (task, text) => this.#judge(task, text),
+      overBudget: async (tx, { spec }, error) =>
+        askForBudget(kernel, tx, await loadWorkflow(tx.db, spec.group as string), error),
       ended: (tx, task) => this.#taskEnded(tx, task),
     });
     const merges = kernel.use(jobs).register<null>({
@@ -67,6 +72,12 @@ export class Engine {
       [FAILURE_DECISION]: this.#decision(
         (tx, workflow, item) => item.status === "approved" && this.flow.reopen(tx, workflow),
       ),
+      [BUDGET_DECISION]: this.#decision((tx, workflow, { status }, data) => {
+        if (status === "approved")
+          return setCredentialBudget(tx, workflow.credential, (data as { budget: Budget }).budget);
+        const reason = { code: "budget_exceeded", message: "Its budget was used up, and more was denied." };
+        return status === "denied" && this.flow.cancel(tx, workflow, reason);
+      }),
       [MERGE_DECISION]: (tx, item, data) => this.#mergeDecided(tx, item, (data as { workflow: string }).workflow),
     };
   }
@@ -79,9 +90,9 @@ export class Engine {
     return workflow;
   }
 
-  #decision(decide: (tx: Tx, workflow: Workflow, item: InboxItem) => unknown): DecisionHandler {
+  #decision(decide: (tx: Tx, workflow: Workflow, item: InboxItem, data: unknown) => unknown): DecisionHandler {
     return (tx, item, data) =>
-      this.change(tx, (data as { workflow: string }).workflow, (workflow) => decide(tx, workflow, item));
+      this.change(tx, (data as { workflow: string }).workflow, (workflow) => decide(tx, workflow, item, data));
   }
 
   #mergeDecided(tx: Tx, item: InboxItem, id: string): Promise<unknown> {

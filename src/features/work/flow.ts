@@ -6,6 +6,7 @@ import type { Db } from "../../platform/store/store.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import type { Queue } from "../../services/jobs/index.ts";
 import type { Failure, Submit, Task, Tasks } from "../../services/tasks/index.ts";
+import { budgetKey } from "./budget.ts";
 import type { Checkpoint, Checkpoints } from "./checkpoints.ts";
 import { mergeKey } from "./merge-queue.ts";
 import type { Plan, Vocabulary } from "./plan.ts";
@@ -256,6 +257,7 @@ export class Flow {
     if (!isFinished(workflow)) workflow.status = error ? "failed" : "succeeded";
     Object.assign(workflow, { error, endedAt: tx.now });
     for (const alarm of ["checkpoint", "deadline"]) await alarms.cancel(tx, `${alarm}:${id}`);
+    await kernel.inbox.withdraw(tx, budgetKey(id));
     await this.checkpoint(tx, workflow, workflow.status);
     if (!error || workflow.status !== "failed" || error.code === "merge_denied") return;
     await kernel.inbox.raise(tx, {

@@ -90,7 +90,7 @@ export class Lifecycle {
     } catch (error) {
       const deferral = deferralFor(error);
       if (!deferral) throw error;
-      await this.#wait(tx, task, this.#failureOf(error));
+      if (await this.#wait(tx, task, this.#failureOf(error))) await this.#tellOrigin(tx, task, error);
       return deferral;
     }
     Object.assign(task, { status: "running", trace: newId(), waiting: undefined });
@@ -111,6 +111,7 @@ export class Lifecycle {
     if (failure.code === "unauthenticated") return this.#end(tx, task, "cancelled", { ...failure, message: NO_PARENT });
     const deferral = deferralFor(error);
     if (deferral) {
+      await this.#tellOrigin(tx, task, error);
       const ms = failure.code === "budget_exceeded" ? deferral.ms : 0;
       return this.#requeue(tx, Object.assign(task, { waiting: failure }), ms, deferral.waitsFor);
     }
@@ -153,8 +154,16 @@ export class Lifecycle {
     return principal && principal.kind !== "person" ? principal.name : `runner:${runner}`;
   }
 
-  async #wait(tx: Tx, task: Task, waiting: Failure): Promise<void> {
-    if (task.waiting?.message !== waiting.message) await saveTask(tx, { ...task, waiting });
+  /** Gives whether the reason is news. */
+  async #wait(tx: Tx, task: Task, waiting: Failure): Promise<boolean> {
+    const news = task.waiting?.message !== waiting.message;
+    if (news) await saveTask(tx, { ...task, waiting });
+    return news;
+  }
+
+  async #tellOrigin(tx: Tx, task: Task, error: unknown): Promise<void> {
+    if (error instanceof AmbitError && error.code === "budget_exceeded" && !error.details.retryAfterSeconds)
+      await this.origins.get(task.origin)?.overBudget?.(tx, task, error);
   }
 
   async #requeue(tx: Tx, task: Task, ms = 0, waitsFor?: string): Promise<void> {

@@ -2,6 +2,7 @@ import type { Budget } from "../../kernel/budget.ts";
 import type { Taint } from "../../kernel/labels.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import type { JsonObject } from "../../protocols/json.ts";
+import type { AmbitError } from "../../protocols/problem.ts";
 
 /** Where in a repository a task works. */
 export interface Workspace {
@@ -111,6 +112,8 @@ export interface Origin {
   readonly name: string;
   /** What is wrong with an answer, if anything. A complaint fails the attempt, and goes to the next as feedback. */
   judge?(task: Task, text: string): string | undefined;
+  /** Runs in the step that holds a task back for a budget which no wait will free. */
+  overBudget?(tx: Tx, task: Task, refusal: AmbitError): unknown;
   /** Runs in the step that ends a task, exactly once. */
   ended?(tx: Tx, task: Task): unknown;
 }

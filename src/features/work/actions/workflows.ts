@@ -5,6 +5,7 @@ import { budgetSchema, usageOf } from "../../../kernel/budget.ts";
 import { labelRun, loadChain, setCredentialBudget } from "../../../kernel/identity/credentials.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { clip } from "../../../protocols/text.ts";
+import { budgetKey } from "../budget.ts";
 import type { Engine } from "../engine.ts";
 import { taintOf } from "../flow.ts";
 import { isFinished, loadStep, loadSteps, type Workflow } from "../tables.ts";
@@ -152,6 +153,7 @@ export function workflowActions(engine: Engine) {
       run: ({ id, budget }, call) =>
         call.commit(async (tx) => {
           const workflow = await engine.change(tx, id, ({ credential }) => setCredentialBudget(tx, credential, budget));
+          await kernel.inbox.withdraw(tx, budgetKey(id));
           return describeWorkflow(workflow);
         }),
     }),
