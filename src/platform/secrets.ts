@@ -1,6 +1,7 @@
 import { createCipheriv, createDecipheriv, randomBytes } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { closingQuote } from "../protocols/json.ts";
 import { AmbitError } from "../protocols/problem.ts";
 import { makePrivateFolder, writePrivateFile } from "./files.ts";
 import type { Environment } from "./home.ts";
@@ -107,11 +108,18 @@ export class Secrets {
   /** As `redact`, for JSON text. The result is still JSON, even where a secret is a number or looks like syntax. */
   redactJson(json: string): string {
     if (this.redact(json) === json) return json;
-    return json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.e+-]*/g, (literal) => {
-      const text = String(JSON.parse(literal));
+    // A pattern for a whole string would overflow the stack on one with millions of escapes.
+    const starts = /"|-?\d[\d.e+-]*/g;
+    let [result, from] = ["", 0];
+    for (let start = starts.exec(json); start; start = starts.exec(json)) {
+      if (start[0] === '"') starts.lastIndex = closingQuote(json, start.index) + 1;
+      const text = String(JSON.parse(json.slice(start.index, starts.lastIndex)));
       const clean = this.redact(text);
-      return clean === text ? literal : JSON.stringify(clean);
-    });
+      if (clean === text) continue;
+      result += json.slice(from, start.index) + JSON.stringify(clean);
+      from = starts.lastIndex;
+    }
+    return result + json.slice(from);
   }
 
   #file(name: string): string {
