@@ -77,8 +77,12 @@ function isUnder(value: unknown, folder: string): boolean {
 function withinLimit(input: unknown, limit: ArgumentLimit): boolean {
   const value = limit.argument.split(".").reduce((outer, key) => (isObject(outer) ? outer[key] : undefined), input);
   const values = [value].flat();
+  // The command line gives every value as text.
+  const same = (each: unknown, wanted: unknown): boolean =>
+    /string|number|boolean/.test(typeof each) && String(each) === String(wanted);
   return (
-    values.length > 0 && values.every((each) => ("under" in limit ? isUnder(each, limit.under) : each === limit.equals))
+    values.length > 0 &&
+    values.every((each) => ("under" in limit ? isUnder(each, limit.under) : same(each, limit.equals)))
   );
 }
 
