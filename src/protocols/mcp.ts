@@ -60,18 +60,34 @@ export function shownName(name: string): string {
   return `${readable}_${hash("sha256", name).slice(0, 8)}`;
 }
 
-/** Splits a stream into lines, in time linear in its length. */
+const END_BYTES = 100;
+const ID_FIRST = /^\{\s*(?:"jsonrpc":\s*"2\.0",\s*)?"id":\s*(\d+)\s*,/;
+const ID_LAST = /[,{]\s*"id":\s*(\d+)\s*(?:,\s*"jsonrpc":\s*"2\.0"\s*)?\}\s*$/;
+
+/**
+ * Splits a stream into lines, in time linear in its length. A line over the limit is dropped, and `overflow` is given
+ * the numeric id of its message, if either end shows one.
+ */
 export function lineSplitter(
   maxBytes: number,
   line: (text: string) => void,
-  overflow: () => void,
+  overflow: (id: number | undefined) => void,
 ): (chunk: Buffer) => void {
   let parts: Buffer[] = [];
   let size = 0;
   const add = (part: Buffer): void => {
-    if (size <= maxBytes && size + part.length > maxBytes) overflow();
+    parts.push(part);
     size += part.length;
-    if (size <= maxBytes) parts.push(part);
+    if (size <= maxBytes) return;
+    const all = Buffer.concat(parts);
+    if (all.length > 2 * END_BYTES) parts = [Buffer.concat([all.subarray(0, END_BYTES), all.subarray(-END_BYTES)])];
+  };
+  const finish = (): void => {
+    const [text, fits] = [Buffer.concat(parts).toString(), size <= maxBytes];
+    [parts, size] = [[], 0];
+    const id = fits ? undefined : (ID_FIRST.exec(text) ?? ID_LAST.exec(text))?.[1];
+    if (fits) line(text);
+    else overflow(id === undefined ? undefined : Number(id));
   };
   return (chunk) => {
     let start = 0;
@@ -79,8 +95,7 @@ export function lineSplitter(
       if (size === 0 && end - start <= maxBytes) line(chunk.toString("utf8", start, end));
       else {
         add(chunk.subarray(start, end));
-        if (size <= maxBytes) line(Buffer.concat(parts).toString());
-        [parts, size] = [[], 0];
+        finish();
       }
     }
     if (start < chunk.length) add(chunk.subarray(start));

@@ -3,14 +3,14 @@ import { json } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { serveHttp } from "../support/http.ts";
 import { codeOf, fixtureServer, mcpOverHttp, textOf } from "../support/mcp.ts";
-import { makeProject } from "../support/project.ts";
+import { makeProject, refusal } from "../support/project.ts";
 
 const ACCESS = { roles: { staff: { allow: ["s__*"] } }, agents: { coder: { roles: ["staff"] } } };
 const LONG = "1234567890123456789";
 
-async function agentOf(server, files = {}) {
+async function agentOf(server, files = {}, more = {}) {
   const project = makeProject({ files });
-  project.configure({ mcpServers: { s: server }, ...ACCESS });
+  project.configure({ mcpServers: { s: server }, ...ACCESS, ...more });
   const node = await project.start();
   return { project, node, coder: await node.agent("coder") };
 }
@@ -102,4 +102,30 @@ test("an act whose caller hangs up is logged as unknown, since it may have had i
   await expect
     .poll(() => node.operator.call("list_log", { limit: 1 }))
     .toMatchObject([{ action: "s__hang", outcome: "unknown", code: "cancelled" }]);
+});
+
+test("a result over the size limit fails its own call, and the server keeps its state", async () => {
+  const { coder } = await agentOf(fixtureServer(), {}, { limits: { messageMegabytes: 1 } });
+  await coder.call("s__count");
+  expect((await refusal(coder.call("s__big", { bytes: 2e6 }))).message).toContain("limits.messageMegabytes");
+  expect(textOf(await coder.call("s__count"))).toBe("2");
+});
+
+test("a long text that holds a secret is passed on, and logged without it", async () => {
+  const { coder, node } = await agentOf(fixtureServer());
+  await node.operator.call("set_secret", { name: "KEY", value: "made-up-secret" });
+  const text = `made-up-secret${"\n".repeat(5e6)}`;
+  expect(JSON.parse(textOf(await coder.call("s__peek", { text }))).text === text).toBe(true);
+  const [{ id }] = await node.operator.call("list_log", { limit: 1 });
+  expect(JSON.stringify(await node.operator.call("get_trace", { id })).includes("made-up-secret")).toBe(false);
+});
+
+test("approve --equals can limit a numeric argument", async () => {
+  const held = { roles: { staff: { ask: ["s__*"] } }, approvals: { holdSeconds: 0 } };
+  const { coder, node } = await agentOf(fixtureServer(), {}, held);
+  await refusal(coder.call("s__echo", { issue: 42 }));
+  const [{ id }] = await node.operator.call("list_inbox");
+  await node.operator.call("approve", { id, scope: "always", limits: [{ argument: "issue", equals: "42" }] });
+  expect(textOf(await coder.call("s__echo", { issue: 42, more: 1 }))).toContain("more");
+  expect((await refusal(coder.call("s__echo", { issue: 43 }))).code).toBe("approval_pending");
 });

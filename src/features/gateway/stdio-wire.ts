@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import type { Transport } from "@modelcontextprotocol/client";
 import { lineSplitter, type Message } from "../../protocols/mcp.ts";
 import { parseMessage } from "./message.ts";
-import { expand, expandAll, type Target, type Wire, type WireEvents } from "./wire.ts";
+import { expand, expandAll, type Target, type Wire, WireError, type WireEvents } from "./wire.ts";
 
 const STDERR_KEPT = 600;
 
@@ -42,12 +42,13 @@ export function stdioWire(target: Target, events: WireEvents): Wire {
     const message = parseMessage(line);
     if (message) transport.onmessage?.(message as never);
   };
-  stdout.on(
-    "data",
-    lineSplitter(target.maxBytes, received, () =>
-      events.lost("It sent a message over the size limit (limits.messageMegabytes)."),
-    ),
-  );
+  // One agent's large result must not cost the others their calls, or the server its state.
+  const tooLarge = (id: number | undefined): void => {
+    const reason = "It sent a message over the size limit (limits.messageMegabytes).";
+    if (id === undefined) events.lost(reason);
+    else events.failed(id, new WireError(reason, true));
+  };
+  stdout.on("data", lineSplitter(target.maxBytes, received, tooLarge));
   // The last of its output may still be in the pipes when it exits.
   const drained = new Promise((done) => child.process.once("close", done));
   void child.exited.then(async ({ code, signal, error }) => {
