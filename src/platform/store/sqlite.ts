@@ -1,28 +1,11 @@
-import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { Kysely, SqliteDialect } from "kysely";
-import { AmbitError, messageOf } from "../../protocols/problem.ts";
+import { AmbitError } from "../../protocols/problem.ts";
+import { openSqliteFile, type SqliteDatabase } from "./sqlite-file.ts";
 import type { Db, Store, Tables } from "./store.ts";
 
-export type SqliteDatabase = Database.Database;
-
 const CACHED_STATEMENTS = 500;
-
-/** Opens an owner-only database file. SQLite gives its journal files the same permissions. */
-export function openSqliteFile(file: string, options: Database.Options = {}): SqliteDatabase {
-  // Only a new file is touched: closing any handle to a file drops all of this process's locks on it.
-  if (!existsSync(file)) writeFileSync(file, "", { mode: 0o600, flag: "a" });
-  try {
-    return new Database(file, options);
-  } catch (cause) {
-    if (!/bindings file|NODE_MODULE_VERSION/.test(messageOf(cause))) throw cause;
-    const fix = "npm rebuild better-sqlite3 --allow-scripts=better-sqlite3";
-    throw new AmbitError("unavailable", `SQLite is not built for this Node. Where Ambit is installed, run: ${fix}`, {
-      cause,
-    });
-  }
-}
 
 /** Kysely prepares a statement on every query; this hands it the same one again. */
 function withStatementCache(database: SqliteDatabase): Db {

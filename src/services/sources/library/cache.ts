@@ -1,10 +1,12 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { openSqliteFile, type SqliteDatabase } from "../../../platform/store/sqlite.ts";
+import { openSqliteFile, type SqliteDatabase } from "../../../platform/store/sqlite-file.ts";
 import type { Analysis } from "./types.ts";
 
 /** Raise this when a change to extraction or analysis makes stored results wrong. */
-const FORMAT = 2;
+const FORMAT = 3;
+/** Small commits write the same pages again and again, and the log's syncs wait behind those writes. */
+const COMMIT_MS = 100;
 
 const TABLES = `
   create table if not exists documents (id integer primary key, root text, path text, stamp text, analysis text, unique (root, path));
@@ -116,11 +118,11 @@ export class Cache {
     this.#database.close();
   }
 
-  /** Writes of one turn of the event loop share a transaction. */
+  /** What a crash loses is only read again. */
   #begin(): void {
     if (this.#database.inTransaction) return;
     this.#database.exec("begin");
-    setImmediate(() => this.#commit());
+    setTimeout(() => this.#commit(), COMMIT_MS).unref();
   }
 
   #commit(): void {
