@@ -51,6 +51,25 @@ test("cites the passage, and finds identifiers, accents and scripts without spac
   expect(titles).toEqual(expect.arrayContaining(["Guide", "code.py", "Fees"]));
 });
 
+test("finds a name inside a dotted one, exact versions, words with optional vowels, and what a query repeats", async () => {
+  const { coder } = await startWithDocs({
+    "docs/code.js": "if (this.options.maxRetryCount > limit) stop(job, reason);",
+    "docs/prose.md": "The max retry count.",
+    "docs/a.md": "Release 11.0",
+    "docs/b.md": "Release 1.10",
+    "docs/ar.md": "سِيَاسَةُ الاِسْتِرْدَادِ",
+    "docs/he.md": "שָׁלוֹם",
+    "docs/x.md": "apples",
+    "docs/y.md": "pears",
+  });
+  for (const query of ["maxRetryCount", "maxretrycount", "MAX_RETRY_COUNT"])
+    expect((await found(coder, query))[0], query).toBe("docs/code.js");
+  expect(await found(coder, "1.10")).toEqual(["docs/b.md"]);
+  expect(await found(coder, "سياسة")).toEqual(["docs/ar.md"]);
+  expect(await found(coder, "שלום")).toEqual(["docs/he.md"]);
+  expect(await found(coder, "pears, and apples or pears")).toEqual(["docs/y.md", "docs/x.md"]);
+});
+
 test("reads files as people save them, and names each one that it cannot read", async () => {
   const clean = "# Tax\n\nRate is nine.\n";
   const { coder } = await startWithDocs(
@@ -158,6 +177,18 @@ test("follows the disk without a refresh, and no search fails meanwhile", async 
   await eventually(() => listed(coder)).toEqual([]);
   project.write("docs/back.md", "again");
   await eventually(() => listed(coder)).toEqual(["docs/back.md"]);
+});
+
+test("ranks as a fresh index does after most of its passages have gone", async () => {
+  const kept = { "docs/a.md": "# A\n\nplum plum fig\n", "docs/z.md": "# Z\n\nfig\n\n## More\n\nplum\n" };
+  const [worn, fresh] = [
+    await startWithDocs({ ...kept, "docs/m.md": "## Part\n\nplum quince\n\n".repeat(1200) }),
+    await startWithDocs(kept),
+  ];
+  rmSync(worn.project.path("docs/m.md"));
+  await eventually(() => found(worn.coder, "quince")).toEqual([]);
+  const ask = ({ coder }) => coder.call("search_sources", { query: "plum fig" });
+  expect(await ask(worn)).toEqual(await ask(fresh));
 });
 
 test("a restart reads only what changed, and survives a damaged index", async () => {

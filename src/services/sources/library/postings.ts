@@ -15,25 +15,27 @@ export class Postings {
   #used = BLOCK;
 
   add(term: string, posting: number): void {
-    let id = this.#ids.get(term);
-    if (id === undefined) {
-      id = this.#tails.push(this.#newBlock(0)) - 1;
-      // A copy, since a slice would keep the text that it came from in memory.
-      this.#ids.set(Buffer.from(term).toString(), id);
+    // A copy, since a slice would keep the text that it came from in memory.
+    this.#append(this.#ids.get(term) ?? this.#newTerm(Buffer.from(term).toString()), posting);
+  }
+
+  /** A copy with each posting replaced by what `change` gives, or left out if that is negative. */
+  map(change: (posting: number) => number): Postings {
+    const kept = new Postings();
+    for (const term of this.#ids.keys()) {
+      let id = -1;
+      this.each(term, (posting) => {
+        const changed = change(posting);
+        if (changed < 0) return;
+        if (id === -1) id = kept.#newTerm(term);
+        kept.#append(id, changed);
+      });
     }
-    const tail = this.#tails[id] as number;
-    const cell = ((tail + 1) % BLOCK === 0 ? this.#newBlock(tail) : tail) + 1;
-    this.#cells[cell] = posting;
-    this.#tails[id] = cell;
-    this.#counts[id] = (this.#counts[id] ?? 0) + 1;
+    return kept;
   }
 
   count(term: string): number {
     return this.#counts[this.#ids.get(term) ?? -1] ?? 0;
-  }
-
-  terms(): Iterable<string> {
-    return this.#ids.keys();
   }
 
   /** Visits a term's postings, last first. */
@@ -44,6 +46,20 @@ export class Postings {
       if (cell % BLOCK === 0) cell = cells[cell] as number;
       else visit(cells[cell--] as number);
     }
+  }
+
+  #newTerm(term: string): number {
+    this.#ids.set(term, this.#tails.length);
+    this.#counts.push(0);
+    return this.#tails.push(this.#newBlock(0)) - 1;
+  }
+
+  #append(id: number, posting: number): void {
+    const tail = this.#tails[id] as number;
+    const cell = ((tail + 1) % BLOCK === 0 ? this.#newBlock(tail) : tail) + 1;
+    this.#cells[cell] = posting;
+    this.#tails[id] = cell;
+    this.#counts[id] = (this.#counts[id] as number) + 1;
   }
 
   #newBlock(previous: number): number {

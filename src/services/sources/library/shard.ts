@@ -72,14 +72,9 @@ export class Shard {
   #compact(): void {
     let next = 0;
     const moved = this.owners.map((owner) => (owner ? next++ : -1));
-    const kept = new Postings();
-    for (const term of this.postings.terms()) {
-      this.postings.each(term, (posting) => {
-        const slot = moved[Math.floor(posting / REPEATS)] as number;
-        if (slot !== -1) kept.add(term, slot * REPEATS + (posting % REPEATS));
-      });
-    }
-    this.postings = kept;
+    this.postings = this.postings.map(
+      (posting) => (moved[Math.floor(posting / REPEATS)] as number) * REPEATS + (posting % REPEATS),
+    );
     for (const document of this.documents.values()) document.first = moved[document.first] ?? 0;
     this.lengths = this.lengths.filter((_, slot) => this.owners[slot]);
     this.owners = this.owners.filter(Boolean);

@@ -1,5 +1,6 @@
 /** Turns text into the terms that the index holds. Documents and queries go through the same steps. */
 import { stemmer } from "stemmer";
+import { isAscii, plainLetters, withoutMarks } from "../folding.ts";
 
 /** Scripts that are written without spaces, and Hangul, whose words take their particles with them. */
 const UNSPACED =
@@ -9,16 +10,6 @@ const WORD = /[\p{L}\p{N}\p{M}]{1,200}(?:[_.-]_?[\p{L}\p{N}\p{M}]{1,200}){0,12}/
 const ASCII_WORD = /[A-Za-z0-9]{1,200}(?:[_.-]_?[A-Za-z0-9]{1,200}){0,12}/g;
 const PART_GAP = /[_.-]+|(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})|(?<=\p{L})(?=\p{N})|(?<=\p{N})(?=\p{L})/u;
 const HAN = /\p{sc=Han}|\p{sc=Hangul}/u;
-const PLAIN_LETTERS: Readonly<Record<string, string>> = {
-  ß: "ss",
-  ø: "o",
-  æ: "ae",
-  œ: "oe",
-  ł: "l",
-  đ: "d",
-  ı: "i",
-  ς: "σ",
-};
 const KNOWN_WORDS = 100_000;
 
 const STOP_WORDS = new Set(
@@ -30,7 +21,7 @@ const STOP_WORDS = new Set(
 const known = new Map<string, readonly string[]>();
 
 function stem(word: string): string {
-  const plain = word.toLowerCase().replace(/[ßøæœłđıς]/g, (letter) => PLAIN_LETTERS[letter] ?? letter);
+  const plain = plainLetters(word);
   // The mark keeps "us" and "use", or "on" and "one", apart, and lets a query tell its stop words.
   if (STOP_WORDS.has(plain)) return `_${plain}`;
   return /^[a-z]+$/.test(plain) ? stemmer(plain) : plain;
@@ -38,14 +29,18 @@ function stem(word: string): string {
 
 export const isStopWord = (term: string): boolean => term.startsWith("_");
 
-/** An identifier such as `maxRetryCount` or `IL-6` gives its parts, and itself as one term. */
+/** Without its gaps, so that `max_size` is `maxSize`. Digits stay apart: 1.10 is not 11.0. */
+const whole = (word: string): string => word.replace(/(?<!\d)[_.-]+|[_.-]+(?![\d_.-])/g, "").replace(/[_-]/g, ".");
+
+/** An identifier such as `pool.maxSize` or `IL-6` gives its parts, each name between its dots, and itself. */
 function termsOfWord(word: string): readonly string[] {
   let terms = known.get(word);
   if (!terms) {
     // A copy, since a match would keep its whole document in memory.
     const own = Buffer.from(word).toString();
     const parts = own.split(PART_GAP);
-    terms = (parts.length > 1 ? [...parts, parts.join("")] : parts).map(stem);
+    const compounds = [...new Set([own, ...own.split(".")])].filter((name) => PART_GAP.test(name));
+    terms = [...parts, ...compounds.map(whole)].map(stem);
     if (known.size >= KNOWN_WORDS) known.clear();
     known.set(own, terms);
   }
@@ -65,18 +60,20 @@ function addPairs(run: string, terms: string[]): void {
   }
 }
 
+/** The one term of each name that is written as in code, with capitals or underscores inside it. */
+export function identifiersIn(text: string): string[] {
+  const names = (withoutMarks(text).match(WORD) ?? []).flatMap((word) => word.split("."));
+  return names.filter((name) => /\p{Ll}\p{Lu}|_/u.test(name)).map((name) => stem(whole(name)));
+}
+
 /** In the order of the text. */
 export function termsOf(text: string): string[] {
   const terms: string[] = [];
-  if (!/[\u0080-\uffff]/.test(text)) {
+  if (isAscii(text)) {
     addWords(text, ASCII_WORD, terms);
     return terms;
   }
-  const plain = text
-    .normalize("NFKD")
-    .replace(/[\u0300-\u036f]|\u00ad/g, "")
-    .normalize("NFC");
-  for (const [at, part] of plain.split(UNSPACED_RUN).entries()) {
+  for (const [at, part] of withoutMarks(text).split(UNSPACED_RUN).entries()) {
     if (at % 2 === 0) addWords(part, WORD, terms);
     else addPairs(part, terms);
   }
