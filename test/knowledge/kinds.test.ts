@@ -36,6 +36,23 @@ test("JSON Lines filter by time, field and words, newest first", async () => {
   expect((await coder.call("read_source", { path: "it/latest" })).text).toContain(lines.at(-1));
 });
 
+test("JSON Lines match however accents and times were written, and say when a line could not be filtered", async () => {
+  const lines = [
+    '{"n":1,"ts":"1700000001","city":"Orle\u0301ans"},',
+    '{"n":2,"ts":1700000002000000,"city":"Orléans"}',
+    '{"n":3,"ts":1700000003000000000}',
+    '{"n":4,"ts":17',
+    '{"n":5,"ts":1700000005}',
+  ];
+  const { query, coder } = await startWith({ kind: "jsonl", path: "e.jsonl" }, { "e.jsonl": lines.join("\n") });
+  const numbers = async (filter) => (await query(filter)).map(({ n }) => n);
+  expect(await numbers({ text: "orleans" })).toEqual([2, 1]);
+  expect(await numbers({ where: { city: "Orléans" } })).toEqual([2, 1]);
+  expect(await numbers({ since: "2023-11-14T22:13:21Z", until: "2023-11-14T22:13:24Z" })).toEqual([3, 2, 1]);
+  const { records, warning } = await coder.call("query_source", { source: "it", where: { n: 4 } });
+  expect([records, warning]).toEqual([[], expect.stringMatching(/not one JSON object.*: 1\./)]);
+});
+
 test("a log file gives times, levels and fields, and keeps a stack trace with its line", async () => {
   const log =
     '2026-03-04 08:00:00,120 INFO started port=80\n2026-03-05T09:00:00Z ERROR failed user="a b"\n  at charge()\n';

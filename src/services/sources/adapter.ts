@@ -36,6 +36,8 @@ export interface Records {
   readonly records: readonly JsonObject[];
   /** More records matched than the limit allows. */
   readonly truncated?: boolean;
+  /** Says what the filters could not be applied to. */
+  readonly warning?: string;
 }
 
 export const SEARCH_MODES = ["text", "semantic", "hybrid"] as const;

@@ -47,7 +47,7 @@ async function* linesBackwards(file: string): AsyncGenerator<string[]> {
 
 function jsonRecord(line: string): JsonObject | undefined {
   try {
-    const value: unknown = line.trimStart().startsWith("{") && JSON.parse(line);
+    const value: unknown = line.trimStart().startsWith("{") && JSON.parse(line.replace(/,\s*$/, ""));
     return isObject(value) ? value : undefined;
   } catch {
     return undefined;
@@ -75,9 +75,14 @@ async function* logRecords(file: string): AsyncGenerator<JsonObject> {
   if (continued.length > 0) yield { text: continued.join("\n") };
 }
 
-async function* jsonRecords(file: string): AsyncGenerator<JsonObject> {
-  for await (const lines of linesBackwards(file))
-    for (const line of lines) yield jsonRecord(line) ?? { malformed: true, text: line };
+async function* jsonRecords(file: string, malformed: () => void): AsyncGenerator<JsonObject> {
+  for await (const lines of linesBackwards(file)) {
+    for (const line of lines) {
+      const record = jsonRecord(line);
+      if (!record) malformed();
+      yield record ?? { malformed: true, text: line };
+    }
+  }
 }
 
 export const fileKinds: Feature[] = Object.entries({ jsonl: jsonRecords, log: logRecords }).map(([kind, records]) =>
@@ -85,7 +90,16 @@ export const fileKinds: Feature[] = Object.entries({ jsonl: jsonRecords, log: lo
     kind,
     options: z.object({ path: z.string().min(1), timeField: z.string().optional() }),
     open: ({ path, timeField }, { config }) => ({
-      query: (query) => firstMatches(records(resolve(config.folder, path)), query, timeField),
+      async query(query) {
+        let malformed = 0;
+        const found = await firstMatches(
+          records(resolve(config.folder, path), () => malformed++),
+          query,
+          timeField,
+        );
+        const warning = `Lines that are not one JSON object, and so have no time or fields: ${malformed}. List them with where: {"malformed": true}.`;
+        return malformed > 0 ? { ...found, warning } : found;
+      },
     }),
   }),
 );
