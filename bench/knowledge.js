@@ -119,7 +119,8 @@ async function atSize(count, empty) {
 
   const echo = (await echoCaller(node.url, { token: await node.token("bench") }))("echo__echo");
   await load(echo, { connections: 4, seconds: 1 });
-  const idle = await load(echo, { connections: 4, seconds: 1 });
+  const sample = async () => (await load(echo, { connections: 4, seconds: 0.5 })).p99;
+  const idle = median([await sample(), await sample(), await sample()]);
   // While the node is stopped every file changes, so what follows measures its reindexing and not these writes.
   node.kill("SIGSTOP");
   await new Promise((written) => startProgram([import.meta.filename, "write", docs, count]).on("exit", written));
@@ -131,11 +132,14 @@ async function atSize(count, empty) {
     for (; !done; searches++) await search(words(4)).then(() => sleep(20));
   })();
   const reindexing = async () => (await analysed()) - before < count;
-  do windows.push((await load(echo, { connections: 4, seconds: 0.5 })).p99);
-  while (windows.length < 7 && (await reindexing()));
-  report("  while all are reindexed, gateway p99", "ms", median(windows), ["idle", idle.p99], { atMost: 3 });
-  console.log(`  a file saved meanwhile is found after ${(await untilFound("savedmeanwhile")).toFixed(0)} ms`);
-  while (await reindexing()) await sleep(100);
+  windows.push(await sample());
+  const foundAfter = await untilFound("savedmeanwhile");
+  while (await sleep(count / 50).then(reindexing)) windows.push(await sample());
+  report("  while all are reindexed, gateway p99", "ms", median(windows), ["idle", idle], { atMost: 3 });
+  console.log(
+    `  that is the median of ${windows.length} half seconds; the worst was ${Math.max(...windows).toFixed(1)} ms`,
+  );
+  console.log(`  a file saved meanwhile is found after ${foundAfter.toFixed(0)} ms`);
   done = true;
   await searching;
   console.log(`  ${searches} searches meanwhile, none failed`);

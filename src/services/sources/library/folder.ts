@@ -14,9 +14,9 @@ import { Watcher } from "./watcher.ts";
 /** Canonical sources outrank a wiki that matches about as well. */
 const WIKI_WEIGHT = 0.5;
 /** Indexing gives way to searches this often. */
-const SLICE_MS = 4;
+const SLICE_MS = 2;
 /** Once a folder is being served, reindexing rests this long after each slice, to leave the machine to other calls. */
-const REST_MS = 4;
+const REST_MS = 2;
 /** The system drops change notices when thousands wait, so a batch this large is followed by a look at everything. */
 const FLOOD = 2000;
 

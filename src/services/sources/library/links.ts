@@ -16,13 +16,20 @@ const pageKey = (name: string): string =>
 
 /** Finds the page that `[[Name]]` means: beside the linking page, or else the shallowest whose path ends so. */
 export function pageFinder(paths: Iterable<string>): (name: string, from: string) => string | undefined {
-  const [exact, endings] = [new Map<string, string>(), new Map<string, string>()];
-  for (const path of [...paths].sort().sort((a, b) => b.split("/").length - a.split("/").length)) {
-    const parts = pageKey(path).split("/");
-    exact.set(parts.join("/"), path);
-    for (const at of parts.keys()) endings.set(parts.slice(at).join("/"), path);
+  const lastPart = (path: string): string => pageKey(path.slice(path.lastIndexOf("/") + 1));
+  const byName = new Map<string, string[]>();
+  for (const path of paths) {
+    const name = lastPart(path);
+    if (!byName.get(name)?.push(path)) byName.set(name, [path]);
   }
-  return (name, from) => exact.get(pageKey(posix.join(posix.dirname(from), name))) ?? endings.get(pageKey(name));
+  return (name, from) => {
+    const named = (byName.get(lastPart(name)) ?? []).sort().sort((a, b) => b.split("/").length - a.split("/").length);
+    const [beside, ending] = [pageKey(posix.join(posix.dirname(from), name)), `/${pageKey(name)}`];
+    return (
+      named.findLast((path) => pageKey(path) === beside) ??
+      named.findLast((path) => `/${pageKey(path)}`.endsWith(ending))
+    );
+  };
 }
 
 /** Resolves links among some folders. A link that leads anywhere else is no edge at all. */
