@@ -43,6 +43,21 @@ onBothStores("the job queue", (storeEnv) => {
     await soon(() => done.at(-1)).toBe("later");
   });
 
+  test("a run that ends just behind a claim which found no slot still lets the next job start", async () => {
+    const seen = [];
+    let release;
+    const held = new Promise((resolve) => {
+      release = resolve;
+    });
+    const node = await start(await newProject(), { concurrency: 1, run: ({ payload }) => seen.push(payload) && held });
+    await node.add({ payload: "first" });
+    await soon(() => seen).toEqual(["first"]);
+    await node.add({ payload: "second" });
+    await new Promise((resolve) => process.nextTick(resolve));
+    release();
+    await soon(() => seen).toEqual(["first", "second"]);
+  });
+
   test("retries a bounded number of times, and a deferral is no attempt", async () => {
     const [seen, failed] = [[], []];
     const node = await start(await newProject(), {

@@ -155,7 +155,11 @@ export class Worker {
   async #end(step: Step<unknown>): Promise<void> {
     for (;;) {
       try {
-        const ended = this.#kernel.commit(step);
+        const ended = this.#kernel.commit((tx) => {
+          // A claim that was queued ahead of this step has found the slot still taken, so another must follow.
+          this.look();
+          return step(tx);
+        });
         this.look();
         await ended;
         return;
