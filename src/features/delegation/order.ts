@@ -1,4 +1,5 @@
 /** Turns a request to delegate into a signed delegation, cut down to the mandate that its caller works under. */
+
 import type { Caller } from "../../kernel/identity/caller.ts";
 import { newId } from "../../platform/ids.ts";
 import type { Signed } from "../../protocols/faw/documents.ts";
@@ -11,6 +12,7 @@ import { AmbitError } from "../../protocols/problem.ts";
 import { mandateOf } from "./mandate.ts";
 import type { Pin } from "./pins.ts";
 import type { Shared } from "./shared.ts";
+import { isDirect } from "./transports/addresses.ts";
 
 export interface Wish extends Pick<Order, "capability" | "input" | "budget" | "taskId" | "actions" | "effects"> {
   readonly peer: string;
@@ -60,7 +62,7 @@ export async function draft(shared: Shared, wish: Wish, caller: Caller): Promise
     hopsLeft,
     labels,
     parent: mandate?.digest,
-    direct: pin.transport === "http",
+    direct: isDirect(pin.transport),
   };
   const context = pin.isAmbit ? JSON.stringify(told) : undefined;
   const order = { ...wish, target: pin.nodeId, attemptId: newId(), budget, deadline: now + ms, scopes, context };

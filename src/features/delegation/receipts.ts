@@ -6,6 +6,7 @@ import { mayHandOn } from "./mandate.ts";
 import type { Pin } from "./pins.ts";
 import type { Shared } from "./shared.ts";
 import { endReceived, findReceived, issuedFor, present, type Received } from "./tables.ts";
+import { isDirect } from "./transports/addresses.ts";
 import type { Admitted, Worked } from "./work.ts";
 
 const INLINE_RESULT_CHARACTERS = 256 * 1024;
@@ -78,7 +79,7 @@ export class Receipts {
       const [first] = await endReceived(tx.db, { id, ...ended });
       if (!first) return (await findReceived(tx.db, { id }))[0] ?? ended;
       // A post goes to the issuer's own address. A relay or a shared folder has other readers.
-      const message = first.push && receiptMessage(pin, ended, pin.transport === "http" ? result : undefined);
+      const message = first.push && receiptMessage(pin, ended, isDirect(pin.transport) ? result : undefined);
       if (message) await this.push(tx, id, pin, message);
       if (cutOff) await this.#cutOff(tx, id);
       return ended;

@@ -3,6 +3,9 @@ import { z } from "zod";
 export const TRANSPORTS = ["http", "filesystem", "nadi-github", "didcomm"] as const;
 export type TransportName = (typeof TRANSPORTS)[number];
 
+/** Whether a message goes straight to the peer, and lies nowhere that others can read. Only then may it hold a result. */
+export const isDirect = (transport: TransportName): boolean => transport === "http" || transport === "didcomm";
+
 export const repoName = z.string().regex(/^[\w.-]+\/[\w.-]+$/, "Write OWNER/REPO");
 export const relayAddress = z
   .string()
