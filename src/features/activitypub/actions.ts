@@ -23,7 +23,8 @@ const ALL_SERVERS = { id: ACTIVITYPUB, budget: { callsPerMinute: 1200 } };
 const link = plainText(2000);
 const arrivalSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("follow"), id: link, inbox: link, sharedInbox: link.optional() }),
-  z.object({ kind: z.literal("unfollow"), id: link }),
+  // Without `id`, whichever follow stands.
+  z.object({ kind: z.literal("unfollow"), id: link.optional() }),
   z.object({ kind: z.literal("note"), id: link, slug: link.optional(), text: z.string() }),
 ]);
 export type Arrival = z.output<typeof arrivalSchema>;
@@ -52,7 +53,7 @@ async function take(kernel: Kernel, tx: Tx, caller: Caller, actor: string, arriv
   if (arrival.kind === "follow") return follow(kernel, tx, actor, arrival);
   if (arrival.kind === "unfollow") {
     const theirs = tx.db.deleteFrom("activitypub_followers").where("actor", "=", actor);
-    await theirs.where("follow", "=", arrival.id).execute();
+    await (arrival.id ? theirs.where("follow", "=", arrival.id) : theirs).execute();
     return;
   }
   const post = arrival.slug === undefined ? undefined : await findPost(tx.db, arrival.slug);

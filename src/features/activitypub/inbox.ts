@@ -7,15 +7,16 @@ import type { Kernel } from "../../kernel/feature.ts";
 import { unwrap } from "../../kernel/gate/request.ts";
 import { issueCredential } from "../../kernel/identity/credentials.ts";
 import { AmbitError } from "../../protocols/problem.ts";
-import { isTransient } from "../../services/outbox/index.ts";
 import { peers } from "../../services/peers/index.ts";
 import { ACTIVITYPUB, type Arrival, PRINCIPAL, RECEIVE } from "./actions.ts";
 import { ACTOR, ACTORS } from "./documents.ts";
+import type { Remote } from "./remote.ts";
 import { type Account, isBlocked } from "./settings.ts";
 
 /** One request. Fedify answers 500 for whatever a listener throws, so the refusal itself is passed out here. */
 export interface Exchange {
   readonly account: Account;
+  readonly startedAt: number;
   refusal?: unknown;
 }
 
@@ -30,7 +31,7 @@ function textOf(markup: string): string {
   return String(document.body.textContent).trim();
 }
 
-export function listen(kernel: Kernel, federation: Federation<Exchange>): void {
+export function listen(kernel: Kernel, federation: Federation<Exchange>, remote: Remote): void {
   const self = (): string => publicUrl(kernel) + ACTOR;
   const call = async (credential: string, action: string, input: unknown): Promise<void> =>
     void unwrap(await kernel.gate.call({ as: { credential }, action, input, via: ACTIVITYPUB, holdSeconds: 0 }));
@@ -51,8 +52,12 @@ export function listen(kernel: Kernel, federation: Federation<Exchange>): void {
     await store(actor, { kind: "follow", id: follow.id.href, inbox: inbox.href, sharedInbox });
   }
 
-  async function onUndo(_: Context, { objectId }: Undo, actor: URL): Promise<void> {
-    if (objectId) await store(actor, { kind: "unfollow", id: objectId.href });
+  async function onUndo({ documentLoader, contextLoader }: Context, undo: Undo, actor: URL): Promise<void> {
+    // Some servers do not repeat the follow's id, so one that is spelt out counts whatever its id.
+    const id = undo.objectId?.href;
+    const undone = await undo.getObject({ documentLoader, contextLoader, suppressError: true, crossOrigin: "ignore" });
+    if (undone instanceof Follow && undone.objectId?.href === self()) await store(actor, { kind: "unfollow" });
+    else if (id && !undone) await store(actor, { kind: "unfollow", id });
   }
 
   async function onCreate(context: Context, create: Create, actor: URL): Promise<void> {
@@ -93,8 +98,8 @@ export function listen(kernel: Kernel, federation: Federation<Exchange>): void {
     // Repeats are dropped in the store, in the step that takes the first.
     .withIdempotency(() => null)
     .onUnverifiedActivity((context, _activity, reason) => {
-      const cause = reason.type === "keyFetchError" && "error" in reason.result ? reason.result.error : undefined;
-      if (!(cause instanceof AmbitError) || !isTransient(cause.status)) return;
+      const keyId = "keyId" in reason && reason.keyId;
+      if (!keyId || !remote.wasOutOfReach(keyId, context.data.startedAt)) return;
       // A sender gives up on a 401, and this one may be honest.
       context.data.refusal = new AmbitError("unavailable", "The signer's key could not be fetched. Try again.");
     })

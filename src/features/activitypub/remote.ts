@@ -20,10 +20,14 @@ const DOCUMENT_TYPE = /^application\/(activity|ld)\+json\s*(;|$)/i;
 
 type Spec = "draft-cavage-http-signatures-12" | "rfc9421";
 
+const withoutFragment = (url: string): string => url.replace(/#.*/s, "");
+
 export class Remote {
   readonly keys: webcrypto.CryptoKeyPair;
   readonly #kernel: Kernel;
   readonly #cache = new Map<string, { readonly until: number; readonly document: RemoteDocument }>();
+  /** When each document was last out of reach for a reason that may pass. */
+  readonly #outages = new Map<string, number>();
 
   constructor(kernel: Kernel, keys: webcrypto.CryptoKeyPair) {
     [this.#kernel, this.keys] = [kernel, keys];
@@ -31,17 +35,26 @@ export class Remote {
 
   /** The usual JSON-LD contexts ship with Fedify, and are never fetched. */
   readonly load: DocumentLoader = async (given) => {
-    const url = given.replace(/#.*/s, "");
+    const url = withoutFragment(given);
     if (Object.hasOwn(preloadedContexts, url))
       return { contextUrl: null, documentUrl: url, document: preloadedContexts[url] };
     let entry = this.#cache.get(url);
     if (!entry || entry.until < this.#kernel.now()) {
-      entry = { document: await this.#fetch(url), until: this.#kernel.now() + CACHE.ms };
+      const document = await this.#fetch(url).catch((error: unknown) => {
+        if (this.#outages.size >= CACHE.entries) this.#outages.clear();
+        if (error instanceof AmbitError && isTransient(error.status)) this.#outages.set(url, this.#kernel.now());
+        throw error;
+      });
+      entry = { document, until: this.#kernel.now() + CACHE.ms };
       if (this.#cache.size >= CACHE.entries) this.#cache.clear();
       this.#cache.set(url, entry);
     }
     return structuredClone(entry.document);
   };
+
+  wasOutOfReach(url: URL, since: number): boolean {
+    return (this.#outages.get(withoutFragment(url.href)) ?? 0) >= since;
+  }
 
   /** Most servers read only the draft's signatures, and a few only RFC 9421's, so a 401 is followed by the other. */
   async post(inbox: string, body: string, options: Pick<Outbound, "signal" | "operatorChosen">): Promise<Reply> {

@@ -86,7 +86,7 @@ function federationOf(kernel: Kernel, remote: Remote): Federation<Exchange> {
     return post ? Create.fromJsonLd(createOf(context.origin, post), context) : null;
   });
 
-  listen(kernel, federation);
+  listen(kernel, federation, remote);
   return federation;
 }
 
@@ -108,7 +108,7 @@ export async function startServer(kernel: Kernel): Promise<Server> {
   return {
     remote,
     async answer(request, account) {
-      const exchange: Exchange = { account };
+      const exchange: Exchange = { account, startedAt: kernel.now() };
       const response = await federation.fetch(await asPublic(request, publicUrl(kernel)), { contextData: exchange });
       if (exchange.refusal) throw exchange.refusal;
       return response;
