@@ -1,4 +1,5 @@
 import "@xyflow/react/dist/base.css";
+import "./canvas.css";
 import { Controls, type Edge, MarkerType, type Node, Position, ReactFlow, type XYPosition } from "@xyflow/react";
 import { type ReactNode, useState } from "react";
 import type { Item } from "../../../src/features/shared-graphs/model.ts";
@@ -62,7 +63,7 @@ export function Canvas({ graph, selected, onSelect, edit }: Props): ReactNode {
     }),
   );
   return (
-    <figure className="graph" aria-label="The graph's nodes and edges" style={{ height: 420 }}>
+    <figure className="graph shared-graph" aria-label="The graph's nodes and edges">
       <ReactFlow
         nodes={nodes}
         edges={edges}
