@@ -24,6 +24,8 @@ onBothStores("shared graphs", (storeEnv) => {
     const edge = await http(ann, "POST", "/edges", { sourceId: a.id, targetId: b.id, type: "needs" });
     expect((await http(ann, "GET", `/edges?sourceId=${a.id}`)).edges).toEqual([edge]);
     expect((await http(ann, "GET", "/nodes?type=Task")).nodes).toEqual([b]);
+    const around = async (node) => (await ann.call("read_graph", { id, around: node.id })).graph;
+    expect([(await around(b)).nodes.length, (await around(b)).edges]).toEqual([2, [edge]]);
     const merged = await http(operator, "PUT", `/nodes/${a.id}`, { size: null, done: true });
     expect([merged.version, merged.data]).toEqual([2, { label: "a\0\ud800", done: true }]);
     expect(await http(ann, "POST", "/join")).toMatchObject({ contextId: id, localVersion: 4 });

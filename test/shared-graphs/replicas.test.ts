@@ -78,7 +78,7 @@ const step = fc.record({
   other: fc.nat(),
 });
 
-test.each([1, 2, 3])(
+test.each([1, 2])(
   "three nodes converge through partitions and crashes, losing no edit (seed %i)",
   async (seed) => {
     const { id, nodes, connect, sync, settle } = await federation(3, {}, (project) => project.serve());

@@ -3,7 +3,6 @@ import { defineAction } from "../../kernel/action.ts";
 import { idSchema, OPERATOR_READ, OPERATOR_RECORD } from "../../kernel/actions/common.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
 import type { Db } from "../../platform/store/store.ts";
-import { AmbitError } from "../../protocols/problem.ts";
 import type { GraphDocument } from "./document.ts";
 import type { Graphs } from "./graphs.ts";
 import {
@@ -36,16 +35,24 @@ export function summaryOf(graphs: Graphs, caller: Caller, header: Header) {
   };
 }
 
-const inOrder = (items: Map<string, Item>): Item[] =>
-  [...items.values()].sort((a, b) => (a.createdAt + a.id < b.createdAt + b.id ? -1 : 1));
+const inOrder = (items: Iterable<Item>): Item[] =>
+  [...items].sort((a, b) => (a.createdAt + a.id < b.createdAt + b.id ? -1 : 1));
 
-function wholeOf(graphs: Graphs, caller: Caller, { header, version }: Stored, document: GraphDocument) {
+function wholeOf(
+  graphs: Graphs,
+  caller: Caller,
+  { header, version }: Stored,
+  document: GraphDocument,
+  around?: string,
+) {
   const { node, edge } = document.view.items;
+  const { nodes, edges } =
+    around === undefined ? { nodes: node.values(), edges: edge.values() } : document.view.around(around);
   return {
     ...summaryOf(graphs, caller, header),
     version,
     vectorClock: document.clock(),
-    graph: { nodes: inOrder(node), edges: inOrder(edge), metadata: { nodeCount: node.size, edgeCount: edge.size } },
+    graph: { nodes: inOrder(nodes), edges: inOrder(edges), metadata: { nodeCount: node.size, edgeCount: edge.size } },
   };
 }
 
@@ -71,18 +78,7 @@ export const contentActions = (graphs: Graphs, presence: Presence) => [
     description: "A shared graph's nodes and edges: all of them, or one node with its edges and neighbours.",
     input: z.object({ id: graphId, around: idSchema.optional().describe("A node's id.") }),
     run: ({ id, around }, call) =>
-      graphs.read(call, id, (graph, document) => {
-        const whole = wholeOf(graphs, call.caller, graph, document);
-        if (around === undefined) return whole;
-        if (!document.view.items.node.has(around))
-          throw new AmbitError("not_found", `The graph has no node ${around}.`);
-        const edges = whole.graph.edges.filter(({ sourceId, targetId }) => sourceId === around || targetId === around);
-        const near = new Set([around, ...edges.flatMap(({ sourceId, targetId }) => [sourceId, targetId])]);
-        return {
-          ...whole,
-          graph: { ...whole.graph, nodes: whole.graph.nodes.filter((node) => near.has(node.id)), edges },
-        };
-      }),
+      graphs.read(call, id, (graph, document) => wholeOf(graphs, call.caller, graph, document, around)),
   }),
   defineAction({
     ...WRITING,

@@ -39,6 +39,16 @@ export class View {
     return cells;
   }
 
+  /** A node, its edges, and the nodes at their other ends. */
+  around(id: string): { nodes: Item[]; edges: Item[] } {
+    if (!this.items.node.has(id)) throw new AmbitError("not_found", `The graph has no node ${id}.`);
+    const edges = [...(this.#edges.get(id) ?? [])]
+      .flatMap((edge) => this.items.edge.get(edge) ?? [])
+      .filter(({ sourceId, targetId }) => sourceId === id || targetId === id);
+    const near = new Set([id, ...edges.flatMap(({ sourceId = "", targetId = "" }) => [sourceId, targetId])]);
+    return { nodes: [...near].flatMap((node) => this.items.node.get(node) ?? []), edges };
+  }
+
   /** Works an item out again, and says what differs. An edge shows only while both of its ends do. */
   refresh(target: Target, id: string, by: Authorship): Difference[] {
     const old = this.items[target].get(id);
