@@ -19,6 +19,8 @@ export {
 export interface Jobs {
   /** Call it in a feature's `create`. Payloads are stored as JSON. */
   register<Payload>(kind: JobKind<Payload>): Queue<Payload>;
+  /** This process then runs jobs of this kind alone, and queues the rest for others. Call it in a feature's `create`. */
+  runOnly(kind: string): void;
 }
 
 /** Frees the jobs of dead processes. Clearing the lease is what refuses a late result. */
@@ -40,6 +42,7 @@ export const jobs: Feature<Jobs> = {
   create(kernel) {
     const workers = new Map<string, Worker>();
     let running = false;
+    let only: string | undefined;
     const each = (visit: (worker: Worker) => unknown): Promise<unknown> =>
       Promise.all([...workers.values()].map(visit));
 
@@ -76,11 +79,14 @@ export const jobs: Feature<Jobs> = {
           workers.set(kind.name, new Worker(kernel, kind as JobKind<unknown>));
           return queueOf<Payload>(kind.name);
         },
+        runOnly(kind) {
+          only = kind;
+        },
       },
       async start() {
         running = true;
         const kinds = await review();
-        for (const [kind, worker] of workers) worker.start(kinds.includes(kind));
+        for (const [kind, worker] of workers) if (kind === (only ?? kind)) worker.start(kinds.includes(kind));
       },
       async stop() {
         running = false;

@@ -24,6 +24,8 @@ export interface JobKind<Payload> {
   readonly name: string;
   /** The most that run at once, over all replicas. Ten by default. */
   readonly concurrency?: number | (() => number);
+  /** The most that run at once in this process, if it has a limit of its own. */
+  slots?(): number;
   /** Five by default. */
   readonly attempts?: number;
   /** The wait after the given failed attempt. By default it doubles from a second up to five minutes. */

@@ -74,6 +74,10 @@ export class Worker {
     });
   }
 
+  #slots(): number {
+    return this.#kind.slots?.() ?? Number.POSITIVE_INFINITY;
+  }
+
   #control(agent: string | null): string | undefined {
     return this.#kind.whilePaused ? undefined : this.#kernel.controls.stateOf(agent ? [agent] : []);
   }
@@ -107,7 +111,10 @@ export class Worker {
     if (this.#state !== "started" || this.#control(null)) return { runs, dueAt: NEVER };
     const { name: kind, concurrency = 10 } = this.#kind;
     const [running] = await countRunning(tx.db, { kind });
-    const free = (typeof concurrency === "number" ? concurrency : concurrency()) - (running?.count ?? 0);
+    const free = Math.min(
+      (typeof concurrency === "number" ? concurrency : concurrency()) - (running?.count ?? 0),
+      this.#slots() - this.#runs.size,
+    );
     // With no slot free, the end of a run is what prompts the next look.
     if (free <= 0) return { runs, dueAt: NEVER };
     const rows = await nextWaiting(tx.db, { kind, limit: Math.min(free, CLAIM_BATCH) });
@@ -149,6 +156,7 @@ export class Worker {
       });
     }
     this.#runs.delete(run);
+    if (Number.isFinite(this.#slots())) this.look();
   }
 
   /** Commits a run's last step, and claims the next job in the same transaction. Outlasts a fault of the store. */
