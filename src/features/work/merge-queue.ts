@@ -47,6 +47,7 @@ export class MergeQueue {
     ).split("\0");
     const empty = tree === (await git.treeOf(head));
     const rebased = empty ? head : await git.commit(tree, head, message.trimEnd(), agent);
+    if (!empty) await git.offer(rebased, step.enclave);
     if (conflicts.length === 0) {
       const changes = { base: head, commit: rebased, spent: step.spent ?? commit };
       return (tx, now, same) =>
@@ -107,8 +108,10 @@ export class MergeQueue {
   }
 
   async #land(git: Git, { branch, head }: Branch, commit: string): Promise<Move> {
+    await git.obtain(head, commit);
     const tip = await git.commitOf(`refs/heads/${branch}`);
-    if (tip && tip !== head && tip !== commit) {
+    if (tip && tip !== head && tip !== commit && !(await git.lags(tip, head))) {
+      await git.offer(tip);
       // Someone has committed to the branch by hand. Their work stays, and the change goes on top of it.
       return (tx, workflow, step) => {
         (workflow.git as Branch).head = tip;
@@ -119,6 +122,7 @@ export class MergeQueue {
     if (tip !== commit && checkouts.includes(`branch refs/heads/${branch}`)) {
       throw new BranchInUse({ ms: CHECKED_OUT_RETRY_MS });
     }
+    await git.publish(branch, commit);
     await git.setBranch(branch, commit, tip);
     return (tx, workflow, step) => {
       (workflow.git as Branch).head = commit;

@@ -14,7 +14,7 @@ async function patchId(git: Git, commit: string): Promise<string | undefined> {
 /** Anyone can type a trailer, so the commit is also compared with the change that the node recorded. */
 export async function explainCommit({ kernel, tasks }: Engine, name: string, remote?: string) {
   const { db } = kernel.store;
-  const { repository, base: commit } = await tasks.enclaves.repository(name, remote);
+  const { repository, base: commit } = await tasks.enclaves.locate(name, remote);
   const git = tasks.enclaves.git(repository);
   const trailers = await git.run([
     "log",

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { hostname } from "node:os";
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
 import { issueCredential, newToken, revokeCredential } from "../../kernel/identity/credentials.ts";
@@ -6,6 +7,7 @@ import { Cancellation } from "../../platform/cancellation.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import type { Job } from "../jobs/index.ts";
 import type { Enclaves } from "./enclaves/enclaves.ts";
+import { SHARED } from "./enclaves/exchange.ts";
 import { removeFolder } from "./enclaves/worktree.ts";
 import { describeExit, type Exit, type Launcher, type Program } from "./launch/launcher.ts";
 import type { Place } from "./launch/sandbox.ts";
@@ -133,6 +135,7 @@ export class Attempt implements Run {
       const commit = spec.checkOnly ? site.workspace.start : await site.commit();
       await this.#record({ commit, committed: true });
     }
+    if (!spec.checkOnly) await site.publish(task.commit as string);
     await prove(site, task.commit as string, spec, shell);
   }
 
@@ -155,8 +158,16 @@ export class Attempt implements Run {
   async #openSite(): Promise<Site | undefined> {
     const { kernel, enclaves } = this.#shop;
     const { workspace } = this.task.spec;
-    this.#site ??= workspace && (await Site.open(kernel, enclaves, this.task, workspace, this.#job.commit));
-    return this.#site;
+    if (this.#site || !workspace) return this.#site;
+    const site = await Site.open(kernel, enclaves, this.task, workspace, this.#job.commit);
+    const machine = `${hostname()}:${kernel.home}`;
+    if (workspace.repository === SHARED && this.task.machine !== machine) {
+      // Only what was committed has come along from the last machine, and any files here are older.
+      await site.rewind();
+      await this.#record({ machine, answered: this.task.answered && this.task.committed });
+    }
+    this.#site = site;
+    return site;
   }
 
   async #cleanUp({ command, verify }: { command: string; verify?: string }): Promise<void> {

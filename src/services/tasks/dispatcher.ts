@@ -9,11 +9,15 @@ import { taskSettings } from "./settings.ts";
 import { loadTask } from "./table.ts";
 import type { Task } from "./task.ts";
 
+export const TASK_JOB = "task";
+
 const EXPIRY_CHECK_MS = 5000;
 
 /** Runs tasks from the job queue in this process, and ends them when a kill switch says so. */
 export class Dispatcher {
   readonly lifecycle: Lifecycle;
+  /** Set in a worker: how many tasks it takes at once. */
+  slots: number | undefined;
   readonly #shop: Workshop;
   readonly #runners: Runners;
   /** What this process has just started. A job that is not here was cut short earlier, and needs tidying up. */
@@ -25,10 +29,11 @@ export class Dispatcher {
     const { kernel, enclaves } = shop;
     [this.#shop, this.#runners] = [shop, runners];
     const queue = jobs.register<null>({
-      name: "task",
+      name: TASK_JOB,
       // Admission holds tasks back itself, because the clean-up after a crash must run even during a halt.
       whilePaused: true,
       concurrency: () => kernel.config.read(taskSettings).tasks.maxAgents,
+      slots: () => this.slots ?? (kernel.config.read(taskSettings).tasks.workersOnly ? 0 : Number.POSITIVE_INFINITY),
       admit: async (tx, { key }) => {
         const task = await loadTask(tx.db, key);
         this.#admitted.delete(key);
@@ -48,6 +53,11 @@ export class Dispatcher {
     );
     for (const topic of [KILL_TOPIC, "controls", "credential", "config"])
       kernel.changes.on(topic, () => this.#review());
+  }
+
+  /** Ends this process's runs. They go back in the queue. */
+  interrupt(): void {
+    for (const attempt of this.#live) attempt.stop(new Interrupted());
   }
 
   async #run(job: Job<null>): Promise<Step<unknown>> {

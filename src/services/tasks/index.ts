@@ -4,8 +4,9 @@ import type { Db } from "../../platform/store/store.ts";
 import { messageOf } from "../../protocols/problem.ts";
 import { jobs } from "../jobs/index.ts";
 import { commandRunner } from "./command-runner.ts";
-import { Dispatcher } from "./dispatcher.ts";
+import { Dispatcher, TASK_JOB } from "./dispatcher.ts";
 import { Enclaves } from "./enclaves/enclaves.ts";
+import { Leftovers } from "./enclaves/leftovers.ts";
 import { Launcher } from "./launch/launcher.ts";
 import { type Chunk, readOutput } from "./output.ts";
 import { Runners } from "./runner.ts";
@@ -34,6 +35,8 @@ export interface Tasks {
   addOrigin(origin: Origin): Submit;
   /** Ends a task's processes and revokes its credential. Gives false if it had already ended. */
   cancel(tx: Tx, id: string, reason: string): Promise<boolean>;
+  /** Makes this process run tasks, so many at once, and no other job. Gives the function that interrupts its runs. */
+  dedicate(slots: number): () => void;
   get(id: string, db?: Db): Promise<Task | undefined>;
   list(filter: TaskFilter, db?: Db): Promise<Task[]>;
   /** A page of its output, from after the chunk with this number. */
@@ -50,8 +53,10 @@ export const tasks: Feature<Tasks> = {
   create(kernel) {
     const queue = kernel.use(jobs);
     const [enclaves, launcher] = [new Enclaves(kernel, queue), new Launcher(kernel)];
+    const leftovers = new Leftovers(kernel, enclaves);
     const runners = new Runners(() => kernel.config);
-    const { lifecycle } = new Dispatcher({ kernel, enclaves, launcher }, runners, queue);
+    const dispatcher = new Dispatcher({ kernel, enclaves, launcher }, runners, queue);
+    const { lifecycle } = dispatcher;
     runners.addKind(commandRunner(kernel));
     const ageOutOutput = ({ db, now }: Tx): Promise<unknown> =>
       db
@@ -67,11 +72,20 @@ export const tasks: Feature<Tasks> = {
           return (tx, spec) => lifecycle.submit(tx, origin.name, spec);
         },
         cancel: (tx, id, reason) => lifecycle.cancel(tx, id, reason),
+        dedicate(slots) {
+          queue.runOnly(TASK_JOB);
+          dispatcher.slots = slots;
+          return () => dispatcher.interrupt();
+        },
         get: (id, db = kernel.store.db) => findTask(db, id),
         list: (filter, db = kernel.store.db) => listTasks(db, filter),
         output: (id, after) => readOutput(kernel.store.db, id, after),
       },
-      start: () => kernel.every(HOUR_MS, "task output", () => kernel.commit(ageOutOutput)),
+      start() {
+        kernel.every(HOUR_MS, "task output", () => kernel.commit(ageOutOutput));
+        leftovers.sweep();
+      },
+      stop: () => leftovers.stop(),
       async health() {
         const confined = Object.values(kernel.config.read(taskSettings).runners).find(({ sandbox }) => sandbox);
         if (!confined) return [];

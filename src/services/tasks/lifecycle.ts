@@ -11,8 +11,10 @@ import { clip } from "../../protocols/text.ts";
 import { Deferral, deferralFor, type Queue } from "../jobs/index.ts";
 import { accountsOf } from "./attempt.ts";
 import type { Enclaves } from "./enclaves/enclaves.ts";
+import { REMOTE_UNAVAILABLE } from "./enclaves/exchange.ts";
 import { obstacleTo, releases, type Slot } from "./rules.ts";
 import { Hopeless, type Runners } from "./runner.ts";
+import { taskSettings } from "./settings.ts";
 import { enclaveIdOf } from "./site.ts";
 import { insertTask, loadTask, runningTasks, saveTask } from "./table.ts";
 import { type Failure, hasEnded, type Origin, type Task, type TaskSpec } from "./task.ts";
@@ -27,6 +29,8 @@ const MAX_INTERRUPTIONS = 100;
 /** A task that waits for a slot is woken by the run that frees it. This is only the safety net. */
 const RECHECK_MS = 30_000;
 const NO_PARENT = "The credential that it runs under was revoked or has expired.";
+
+const FOR_A_WORKER = { code: "no_worker", message: "It waits for a free worker (ambit worker)." };
 
 const slotOf = ({ id, type, spec }: Task): Slot => ({ type, group: spec.group ?? id, runner: spec.runner });
 
@@ -52,6 +56,7 @@ export class Lifecycle {
     const type = types.find((name) => name && name !== "assistant" && agentTypes.has(name)) ?? "assistant";
     const times = { createdAt: tx.now, updatedAt: tx.now };
     const task: Task = { id: newId(), origin, spec, agent, type, status: "queued", attempt: 1, ...times };
+    if (this.#kernel.config.read(taskSettings).tasks.workersOnly) task.waiting = FOR_A_WORKER;
     await insertTask(tx, task);
     await this.#queue.enqueue(tx, { key: task.id, payload: null });
     return task.id;
@@ -115,9 +120,11 @@ export class Lifecycle {
       const ms = failure.code === "budget_exceeded" ? deferral.ms : 0;
       return this.#requeue(tx, Object.assign(task, { waiting: failure }), ms, deferral.waitsFor);
     }
-    if (error instanceof Interrupted) {
+    if (error instanceof Interrupted || failure.code === REMOTE_UNAVAILABLE) {
       task.interruptions = (task.interruptions ?? 0) + 1;
-      return task.interruptions > MAX_INTERRUPTIONS ? this.#end(tx, task, "failed", failure) : this.#requeue(tx, task);
+      if (task.interruptions > MAX_INTERRUPTIONS) return this.#end(tx, task, "failed", failure);
+      if (error instanceof Interrupted) return this.#requeue(tx, task);
+      return this.#requeue(tx, { ...task, waiting: failure }, Math.min(task.interruptions * 1000, RECHECK_MS));
     }
     const last = error instanceof Hopeless || task.attempt >= (task.spec.attempts ?? 3);
     if (last) return this.#end(tx, task, "failed", failure);

@@ -34,12 +34,16 @@ export const taskSettings = defineSettings(
       .strictObject({
         maxAgents: z.int().positive().max(1000).default(10).describe("The most runs at once, over all replicas."),
         repositories: stringList.describe("The remote repositories that enclaves may be made from."),
+        remote: z.string().min(1).optional().describe("The git remote through which machines exchange their work."),
+        workersOnly: z.boolean().default(false).describe("Leaves every task to `ambit worker`."),
         enclaveHours: z.number().positive().default(168).describe("How long an enclave lives by default."),
       })
       .prefault({}),
   },
   {
-    validate({ runners }, validation) {
+    validate({ runners, tasks }, validation) {
+      if (tasks.workersOnly && !tasks.remote)
+        validation.problem(["tasks", "workersOnly"], "Workers need tasks.remote.");
       for (const [name, { kind, command, agent }] of Object.entries(runners)) {
         const at = ["runners", name];
         if (agent)

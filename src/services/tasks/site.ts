@@ -3,7 +3,6 @@ import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Step } from "../../kernel/log/committer.ts";
-import { shortId } from "../../platform/ids.ts";
 import type { Enclave, Enclaves } from "./enclaves/enclaves.ts";
 import type { Git } from "./enclaves/git.ts";
 import { removeFolder, type Worktree } from "./enclaves/worktree.ts";
@@ -28,8 +27,8 @@ export async function makePlace(kernel: Kernel, task: Task, site: Site | undefin
   await removeFolder(home);
   await mkdir(join(home, "tmp"), { recursive: true });
   if (site) {
-    const { packages, path } = site.worktree;
-    return { work: path, home, agent: task.agent, visible: [packages, site.workspace.repository, join(path, ".git")] };
+    const { packages, path, repository } = site.worktree;
+    return { work: path, home, agent: task.agent, visible: [packages, repository, join(path, ".git")] };
   }
   await mkdir(join(scratch, "work"), { recursive: true });
   return { work: join(scratch, "work"), home, agent: task.agent, visible: [] };
@@ -65,6 +64,7 @@ export class Site {
       return enclaves.open(tx, { id, agent, did, repository, base, name: task.spec.title, task: task.id });
     });
     const site = new Site(enclaves, enclave, task, workspace);
+    await site.git.obtain(base, site.#latest, workspace.conflicted);
     site.#fresh = await site.worktree.ensure(site.#latest);
     return site;
   }
@@ -82,7 +82,7 @@ export class Site {
     const dirty = tree !== (await this.git.treeOf(tip));
     if (dirty || (tip !== this.#latest && !this.#task.spec.checkOnly)) {
       const kept = dirty ? await this.git.commit(tree, tip, "Keep unfinished work", this.#task.agent) : tip;
-      await this.git.run(["update-ref", `refs/ambit/kept/${id}/${shortId()}`, kept]);
+      await this.git.putAside(id, kept);
     }
     await this.moveTo(this.#latest);
   }
@@ -101,6 +101,12 @@ export class Site {
         ? base
         : await this.git.commit(tree, base, `${message}\n\n${TRAILER}: ${this.#task.id}`, this.#task.agent);
     await this.git.setBranch(this.#enclave.branch, commit);
+    if (commit !== base) await this.git.offer(commit, this.#enclave.id);
     return commit;
+  }
+
+  /** Call it once the commit is recorded, so that a late one never moves the branch on a remote. */
+  async publish(commit: string): Promise<void> {
+    if (commit !== this.workspace.base) await this.git.publish(this.#enclave.branch, commit, true);
   }
 }

@@ -80,6 +80,8 @@ export interface TaskState {
   /** The credentials of its runs, oldest first. */
   runs?: string[];
   interruptions?: number;
+  /** Where its latest files are, if machines share its repository. */
+  machine?: string;
   /** The runner has finished this attempt, so only the proof is left. */
   answered?: boolean;
   /** The runner's answer. */

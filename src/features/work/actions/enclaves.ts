@@ -58,7 +58,7 @@ export function enclaveActions({ tasks: { enclaves } }: Engine) {
             status: 409,
           });
         }
-        const source = await enclaves.repository(baseBranch, repository);
+        const source = await enclaves.locate(baseBranch, repository);
         const wanted = { ...source, id: newId(), agent: caller.name, did: caller.did, name, scope, ttlSeconds };
         const enclave = await call.commit((tx) => enclaves.open(tx, wanted));
         await enclaves.worktree(enclave).ensure(enclave.base);

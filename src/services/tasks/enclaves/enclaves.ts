@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { hash } from "node:crypto";
 import { existsSync, realpathSync } from "node:fs";
 import { join } from "node:path";
@@ -9,6 +10,7 @@ import { Deferral, type Jobs, type Queue } from "../../jobs/index.ts";
 import { taskSettings } from "../settings.ts";
 import { findTask } from "../table.ts";
 import { hasEnded } from "../task.ts";
+import { Clone, remoteOf, SHARED } from "./exchange.ts";
 import { Git } from "./git.ts";
 import { Worktree } from "./worktree.ts";
 
@@ -26,6 +28,8 @@ export interface Enclave {
   readonly scope?: readonly string[];
   /** The latest task to work in it. */
   readonly task?: string;
+  /** Once it is destroyed: its commit whose work is safe elsewhere. */
+  readonly spent?: string;
 }
 
 export type NewEnclave = Omit<Enclave, "status" | "branch" | "expiresAt"> & { readonly ttlSeconds?: number };
@@ -37,12 +41,14 @@ interface Reclaim {
 }
 
 const BUSY_RETRY_MS = 60_000;
+const COMMON_FOLDER = ["rev-parse", "--path-format=absolute", "--git-common-dir"];
 
 const enclaveOf = ({ body, status }: Tables["enclaves"]): Enclave => ({ ...JSON.parse(body), status });
 
 export class Enclaves {
   readonly #kernel: Kernel;
   readonly #reclaims: Queue<Reclaim>;
+  #clone: string | undefined;
 
   constructor(kernel: Kernel, jobs: Jobs) {
     this.#kernel = kernel;
@@ -52,33 +58,53 @@ export class Enclaves {
       run: async ({ payload: { id, spent } }) => {
         const enclave = await this.get(id);
         if (await this.#isBusy(enclave)) throw new Deferral({ ms: BUSY_RETRY_MS });
-        await this.#dismantle(enclave, spent);
-        return (tx) => this.#save(tx, { ...enclave, status: "destroyed" });
+        await this.dismantle({ ...enclave, spent });
+        if (spent && spent !== enclave.base) await this.git(enclave.repository).withdraw(id, enclave.branch);
+        return (tx) => this.#save(tx, { ...enclave, spent, status: "destroyed" });
       },
     });
   }
 
   git(repository: string): Git {
-    return new Git(this.#kernel.env, ["--git-dir", repository]);
+    const [folder, remote] = [this.folderOf(repository), repository === SHARED && remoteOf(this.#kernel)];
+    return remote ? new Clone(this.#kernel, folder, remote) : new Git(this.#kernel.env, ["--git-dir", folder]);
+  }
+
+  /** Where a repository is on this machine. */
+  folderOf(repository: string): string {
+    if (repository !== SHARED) return repository;
+    const { config, env } = this.#kernel;
+    const options = { cwd: config.folder, env: { PATH: env.PATH, HOME: env.HOME }, encoding: "utf8" } as const;
+    this.#clone ??= execFileSync("git", COMMON_FOLDER, options).trimEnd();
+    return this.#clone;
   }
 
   worktree({ id, repository, branch }: Enclave): Worktree {
-    return new Worktree(this.#kernel.env, join(realpathSync(this.#kernel.home), "enclaves", id), repository, branch);
+    const root = join(realpathSync(this.#kernel.home), "enclaves", id);
+    return new Worktree(this.#kernel.env, root, this.folderOf(repository), branch);
   }
 
-  /** The project's repository, or an allowed remote one, with the commit that `from` names there. */
-  async repository(from = "HEAD", remote?: string): Promise<{ repository: string; base: string }> {
+  /** As `locate`, for tasks to work in, on whichever machine. */
+  async repository(from?: string, remote?: string): Promise<{ repository: string; base: string }> {
+    if (!remoteOf(this.#kernel)) return this.locate(from, remote);
+    if (remote)
+      throw new AmbitError("conflict", "While tasks.remote is set, tasks work only in the project's repository.");
+    const { base } = await this.locate(from);
+    await this.git(SHARED).offer(base);
+    return { repository: SHARED, base };
+  }
+
+  /** The project's repository on this machine, or an allowed remote one, with the commit that `from` names there. */
+  async locate(from = "HEAD", remote?: string): Promise<{ repository: string; base: string }> {
     const { folder } = this.#kernel.config;
     const local = new Git(this.#kernel.env, remote ? ["--git-dir", await this.#mirror(remote)] : ["-C", folder]);
-    const repository = await local
-      .run(["rev-parse", "--path-format=absolute", "--git-common-dir"])
-      .catch((error: AmbitError) => {
-        if (!error.message.includes("not a git repository")) throw error;
-        throw new AmbitError(
-          "not_a_repository",
-          `${folder} is not in a git repository. Make one: git init, then commit.`,
-        );
-      });
+    const repository = await local.run(COMMON_FOLDER).catch((error: AmbitError) => {
+      if (!error.message.includes("not a git repository")) throw error;
+      throw new AmbitError(
+        "not_a_repository",
+        `${folder} is not in a git repository. Make one: git init, then commit.`,
+      );
+    });
     const base = await local.commitOf(from);
     if (base) return { repository, base };
     if (from !== "HEAD") throw new AmbitError("not_found", `The repository has no branch or commit "${from}".`);
@@ -126,6 +152,8 @@ export class Enclaves {
   /** Commits its files to its branch, and makes them read-only. */
   async seal(enclave: Enclave): Promise<Enclave> {
     await this.#requireIdle(enclave);
+    if (enclave.repository === SHARED && !this.worktree(enclave).exists)
+      throw new AmbitError("conflict", "Its files are on another machine, so it cannot be sealed from here.");
     const tip = await this.#keepFiles(enclave);
     const globs = enclave.scope
       ?.filter((each) => each.startsWith("file:"))
@@ -145,7 +173,7 @@ export class Enclaves {
   /** Removes its files. Gives the branch that keeps its work, unless there is none that is unmerged. */
   async destroy(enclave: Enclave): Promise<string | undefined> {
     await this.#requireIdle(enclave);
-    const kept = await this.#dismantle(enclave);
+    const kept = await this.dismantle(enclave);
     await this.#kernel.commit(async (tx) => {
       await this.#reclaims.cancel(tx, enclave.id);
       await this.#save(tx, { ...enclave, status: "destroyed" });
@@ -195,15 +223,20 @@ export class Enclaves {
     return commit;
   }
 
-  async #dismantle(enclave: Enclave, spent = enclave.base): Promise<string | undefined> {
-    const git = this.git(enclave.repository);
+  /** Removes its files from this machine, and gives the branch that keeps any unmerged work. */
+  async dismantle(enclave: Enclave): Promise<string | undefined> {
+    const { id, repository, base, spent = base } = enclave;
+    const git = this.git(repository);
     const tip = await this.#keepFiles(enclave);
+    if (tip && tip !== base && spent === base) await git.offer(tip, id);
     await this.worktree(enclave).remove();
     if (!tip) return undefined;
     const holders = async (): Promise<string[]> =>
       (await git.run(["for-each-ref", "--format=%(refname)", "--contains", tip, "refs/heads"])).split("\n");
     const merged = tip === spent || (await holders()).some((ref) => !ref.startsWith("refs/heads/ambit/enclave/"));
-    if (!merged) return enclave.branch;
+    // Its work was merged from another machine, so what is here is an attempt that was given up.
+    if (!merged && repository === SHARED && spent !== base) await git.putAside(id, tip);
+    else if (!merged) return enclave.branch;
     await git.run(["update-ref", "-d", `refs/heads/${enclave.branch}`, tip]);
     return undefined;
   }

@@ -33,7 +33,7 @@ export interface Merge {
 
 export const splitAtNul = (text: string): string[] => text.split("\0").filter(Boolean);
 
-/** The `git` program, on one repository. No method here touches a working tree. */
+/** The `git` program, on a repository that only this machine works in. No method here touches a working tree. */
 export class Git {
   readonly #where: readonly string[];
   readonly #env: Environment;
@@ -77,7 +77,25 @@ export class Git {
     return (await this.run(args, { allow: [1] })) || undefined;
   }
 
-  treeOf(commit: string): Promise<string> {
+  /** Resolves once these commits can be read. Call it before passing another machine's commit to `run`. */
+  async obtain(..._commits: readonly (string | undefined)[]): Promise<void> {}
+
+  /** Lets other machines obtain a commit. Call it before the store names the commit. */
+  async offer(_commit: string, _enclave?: string): Promise<void> {}
+
+  /** Shows a branch to other machines. Unless forced, it only moves forward. */
+  async publish(_branch: string, _commit: string, _force?: boolean): Promise<void> {}
+
+  /** Whether a branch is at `tip` only because another machine has moved it on to `head`. */
+  async lags(_tip: string, _head: string): Promise<boolean> {
+    return false;
+  }
+
+  /** Takes an enclave's branch and offers back from other machines. */
+  async withdraw(_enclave: string, _branch: string): Promise<void> {}
+
+  async treeOf(commit: string): Promise<string> {
+    await this.obtain(commit);
     return this.run(["rev-parse", `${commit}^{tree}`]);
   }
 
@@ -102,17 +120,25 @@ export class Git {
     });
   }
 
+  /** Keeps a commit that no branch will hold. */
+  async putAside(enclave: string, commit: string): Promise<void> {
+    await this.run(["update-ref", `refs/ambit/kept/${enclave}/${commit.slice(0, 12)}`, commit]);
+  }
+
   async merge(ours: string, theirs: string): Promise<Merge> {
+    await this.obtain(ours, theirs);
     const args = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs];
     const [tree = "", ...conflicts] = splitAtNul(await this.run(args, { allow: [1] }));
     return { tree, conflicts };
   }
 
-  diff(from: string, to: string): Promise<string> {
+  async diff(from: string, to: string): Promise<string> {
+    await this.obtain(from, to);
     return this.run(["diff-tree", "--patch", "--find-renames", "--no-ext-diff", "--no-textconv", from, to]);
   }
 
   async changedFiles(from: string, to: string, pathspecs: readonly string[] = []): Promise<string[]> {
+    await this.obtain(from, to);
     return splitAtNul(await this.run(["diff-tree", "-r", "--name-only", "-z", from, to, "--", ...pathspecs]));
   }
 }

@@ -27,14 +27,14 @@ export class Worktree {
   readonly packages: string;
   readonly #root: string;
   readonly path: string;
-  readonly #repository: string;
+  readonly repository: string;
   readonly #branch: string;
   readonly #admin: string;
   readonly #shared: Git;
   readonly #git: Git;
 
   constructor(env: Environment, root: string, repository: string, branch: string) {
-    [this.#root, this.#repository, this.#branch] = [root, repository, branch];
+    [this.#root, this.repository, this.#branch] = [root, repository, branch];
     this.path = join(root, `ambit-${basename(root)}`);
     this.packages = join(root, "node_modules");
     this.#admin = join(repository, "worktrees", basename(this.path));
@@ -61,7 +61,7 @@ export class Worktree {
 
   /** Node looks for packages in every folder above, so checks find the project's without an install. */
   async #linkPackages(): Promise<void> {
-    const installed = join(dirname(this.#repository), "node_modules");
+    const installed = join(dirname(this.repository), "node_modules");
     if (!existsSync(installed)) return;
     await mkdir(this.packages);
     await Promise.all(
