@@ -23,7 +23,7 @@ export interface NodeOptions {
   /** An application's own features, besides the built-in ones. */
   readonly features?: readonly Feature[];
   /** Runs before any feature starts, with a way to call actions as the operator, such as `apply_config`. */
-  beforeStart?(call: (action: string, input: unknown) => Promise<unknown>): Promise<void>;
+  beforeStart?(call: (action: string, input: unknown) => Promise<unknown>, kernel: Kernel): Promise<void>;
   now?(): number;
   /** Takes the node's structured messages, a JSON line each. Standard error by default. */
   output?(line: string): void;
@@ -72,6 +72,7 @@ export async function startNode(options: NodeOptions): Promise<AmbitNode> {
     await options.beforeStart?.(
       async (action, input) =>
         unwrap(await kernel.gate.call({ as: { credential: OPERATOR }, action, input, via: "start" })).result,
+      kernel,
     );
 
     let becomeReady = (): void => {};

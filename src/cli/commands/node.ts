@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import type { ResultOf } from "../../client/client.ts";
 import type { Finding } from "../../kernel/feature.ts";
+import type { AmbitNode } from "../../node/node.ts";
 import { isAlive, runningNodes } from "../../platform/home.ts";
 import { AmbitError, messageOf } from "../../protocols/problem.ts";
 import { confirm, hasTerminal, say, table, warn, wholeNumber } from "../output.ts";
@@ -37,6 +38,13 @@ async function reviewEdit(call: (action: string, input: unknown) => Promise<unkn
     );
 }
 
+function untilSignalled(starting: Promise<AmbitNode>): Promise<AmbitNode> {
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
+    process.once(signal, () => starting.then((node) => node.stop()).finally(() => process.exit()));
+  }
+  return starting;
+}
+
 async function serve(project: Project, { port, host, apply = false, detach }: ServeOptions): Promise<void> {
   const { configFile } = project;
   const announce = (url: string, pid: number): void =>
@@ -53,12 +61,16 @@ async function serve(project: Project, { port, host, apply = false, detach }: Se
   }
   const { startNode } = await import("../../node/node.ts");
   const starting = startNode({ configFile, port, host, beforeStart: (call) => reviewEdit(call, apply) });
-  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
-    process.once(signal, () => starting.then((node) => node.stop()).finally(() => process.exit()));
-  }
-  const { url } = await starting;
+  const { url } = await untilSignalled(starting);
   announce(url, process.pid);
   process.send?.({ url, pid: process.pid, configFile });
+}
+
+async function worker(project: Project, { slots = 4 }: { slots?: number }): Promise<void> {
+  if (slots < 1) throw new AmbitError("invalid_input", "A worker needs at least one slot.");
+  const { startWorker } = await import("../../node/worker.ts");
+  const { url } = await untilSignalled(startWorker({ configFile: project.configFile, slots }));
+  project.print({ url, pid: process.pid, slots }, () => `The worker is taking tasks, ${slots} at once.`);
 }
 
 async function stop(project: Project): Promise<void> {
@@ -117,6 +129,11 @@ export function nodeCommands(program: Command): void {
     .option("--apply", "put a changed configuration file into force without asking")
     .option("--detach", "run in the background")
     .action(inProject(serve));
+  program
+    .command("worker")
+    .description("run tasks here for a node on PostgreSQL")
+    .option("--slots <n>", "how many tasks it takes at once (default: 4)", wholeNumber)
+    .action(inProject(worker));
   program.command("stop").description("stop the running node").action(inProject(stop));
   program
     .command("apply")
