@@ -19,18 +19,9 @@ export interface Wanted {
 
 /** The memories that have the same readers. Statistics are summed over a caller's own shelves, so scores leak nothing. */
 interface Shelf extends Access {
+  readonly number: number;
   count: number;
   words: number;
-  open: boolean;
-}
-
-interface Slot {
-  readonly seq: number;
-  readonly shelf: Shelf;
-  readonly type: MemoryType;
-  readonly importance: number;
-  readonly at: number;
-  readonly words: number;
 }
 
 interface Scored {
@@ -41,10 +32,10 @@ interface Scored {
 const [K1, B] = [1.2, 0.75];
 const HALF_LIFE_MS = 30 * 86_400_000;
 const MAX_QUERY_TERMS = 64;
+const GONE = 0;
 
 /** From 0.5 to 1, so that importance and recency order close matches, and cannot bury a much better one. */
-const weightOf = ({ importance, at }: Slot, now: number): number =>
-  0.5 + 0.3 * importance + 0.2 * 2 ** (Math.min(0, at - now) / HALF_LIFE_MS);
+const weightOf = (importance: number, freshness: number): number => 0.5 + 0.3 * importance + 0.2 * freshness;
 
 /** No word's term starts with this mark. */
 const tagTerm = (tag: string): string => `#${tag.toLowerCase()}`;
@@ -53,10 +44,21 @@ export class Ranking {
   readonly #db: Db;
   readonly #postings = new Postings();
   readonly #shelves = new Map<string, Shelf>();
-  /** Empty where a memory was corrected or forgotten. */
-  readonly #slots: (Slot | undefined)[] = [];
+  readonly #shelfList: Shelf[] = [];
+  /** By slot, a column each: a query walks most of them, and objects took several times as long. */
+  readonly #slots = {
+    seq: [] as number[],
+    /** `GONE` where a memory was corrected or forgotten. */
+    shelf: [] as number[],
+    type: [] as MemoryType[],
+    importance: [] as number[],
+    time: [] as number[],
+    words: [] as number[],
+  };
   readonly #slotById = new Map<string, number>();
+  /** Room for one query's work, by slot. */
   #relevance = new Float64Array(0);
+  #holders = new Uint32Array(0);
   #seq = 0;
   #reading: Promise<void> = Promise.resolve();
 
@@ -94,10 +96,23 @@ export class Ranking {
 
   #add(seq: number, { id, owner, sharedWith, taint, type, content, importance, tags, updatedAt }: Memory): void {
     const key = JSON.stringify([owner, sharedWith, taint.readers]);
-    const shelf = this.#shelves.get(key) ?? { owner, sharedWith, taint, count: 0, words: 0, open: false };
-    const terms = termsOf([content, ...tags].join("\n"));
-    const slot = this.#slots.push({ seq, shelf, type, importance, at: Date.parse(updatedAt), words: terms.length }) - 1;
+    const shelf = this.#shelves.get(key) ?? {
+      owner,
+      sharedWith,
+      taint,
+      number: this.#shelves.size + 1,
+      count: 0,
+      words: 0,
+    };
     this.#shelves.set(key, shelf);
+    this.#shelfList[shelf.number] = shelf;
+    const [slots, terms] = [this.#slots, termsOf([content, ...tags].join("\n"))];
+    const slot = slots.seq.push(seq) - 1;
+    slots.shelf.push(shelf.number);
+    slots.type.push(type);
+    slots.importance.push(importance);
+    slots.time.push(Date.parse(updatedAt));
+    slots.words.push(terms.length);
     this.#slotById.set(id, slot);
     shelf.count++;
     shelf.words += terms.length;
@@ -105,63 +120,77 @@ export class Ranking {
   }
 
   #remove(id: string): void {
-    const at = this.#slotById.get(id);
-    const slot = at === undefined ? undefined : this.#slots[at];
-    if (at === undefined || !slot) return;
-    slot.shelf.count--;
-    slot.shelf.words -= slot.words;
-    this.#slots[at] = undefined;
+    const slot = this.#slotById.get(id);
+    if (slot === undefined) return;
+    const shelf = this.#shelfList[this.#slots.shelf[slot] as number] as Shelf;
+    shelf.count--;
+    shelf.words -= this.#slots.words[slot] as number;
+    this.#slots.shelf[slot] = GONE;
     this.#slotById.delete(id);
   }
 
-  #holders(term: string): number[] {
-    const holders: number[] = [];
-    this.#postings.each(term, (at) => this.#slots[at]?.shelf.open && holders.push(at));
-    return holders;
+  /** The slots on open shelves that have this term. The next call overwrites them. */
+  #holdersOf(term: string, open: Uint8Array): Uint32Array {
+    const [holders, { shelf }] = [this.#holders, this.#slots];
+    let count = 0;
+    this.#postings.each(term, (slot) => {
+      if (open[shelf[slot] as number]) holders[count++] = slot;
+    });
+    return holders.subarray(0, count);
   }
 
-  /** BM25, with each word counted once in a memory. Fills `#relevance` for the slots that it gives. */
-  #match(query: string, shelves: readonly Shelf[]): number[] {
+  /** Adds BM25 to `#relevance`, with each word counted once in a memory. */
+  #match(query: string, shelves: readonly Shelf[], open: Uint8Array): void {
     const all = [...new Set(termsOf(query))];
     const terms = all.every(isStopWord) ? all : all.filter((term) => !isStopWord(term));
     const count = shelves.reduce((sum, shelf) => sum + shelf.count, 0);
-    const meanWords = shelves.reduce((sum, shelf) => sum + shelf.words, 0) / count;
-    if (this.#relevance.length < this.#slots.length) this.#relevance = new Float64Array(2 * this.#slots.length);
-    const [relevance, matched] = [this.#relevance.fill(0), [] as number[]];
+    const perWord = (K1 * B * count) / shelves.reduce((sum, shelf) => sum + shelf.words, 0);
+    const [relevance, { words }] = [this.#relevance, this.#slots];
     for (const term of terms.slice(0, MAX_QUERY_TERMS)) {
-      const holders = this.#holders(term);
-      const rarity = Math.log(1 + (count - holders.length + 0.5) / (holders.length + 0.5));
-      for (const at of holders) {
-        const [before = 0, { words }] = [relevance[at], this.#slots[at] as Slot];
-        if (before === 0) matched.push(at);
-        relevance[at] = before + (rarity * (K1 + 1)) / (1 + K1 * (1 - B + (B * words) / meanWords));
+      const holders = this.#holdersOf(term, open);
+      const worth = (K1 + 1) * Math.log(1 + (count - holders.length + 0.5) / (holders.length + 0.5));
+      for (let at = 0; at < holders.length; at++) {
+        const slot = holders[at] as number;
+        relevance[slot] = (relevance[slot] as number) + worth / (1 + K1 * (1 - B) + perWord * (words[slot] as number));
       }
     }
-    return matched;
   }
 
   #rank(caller: Caller, wanted: Wanted, now: number): { best: Scored[]; total: number } {
     const { query, type, tags = [], minImportance = 0, owner, newestFirst, offset = 0, limit } = wanted;
-    const shelves = [...this.#shelves.values()];
-    for (const shelf of shelves) shelf.open = shelf.owner === (owner ?? shelf.owner) && mayRecall(caller, shelf);
-    const open = shelves.filter((shelf) => shelf.open);
-    const tagged = tags.map((tag) => new Set(this.#holders(tagTerm(tag))));
-    const kept = offset + limit;
-    const cut = (): void => void best.sort((a, b) => b.score - a.score || b.seq - a.seq).splice(kept);
-    const best: Scored[] = [];
-    let [total, floor] = [0, 0];
-    const consider = (at: number): void => {
-      const slot = this.#slots[at];
-      if (!slot?.shelf.open || slot.importance < minImportance || slot.type !== (type ?? slot.type)) return;
-      if (!tagged.every((holders) => holders.has(at))) return;
-      total++;
-      const score = newestFirst ? slot.seq : (query ? (this.#relevance[at] as number) : 1) * weightOf(slot, now);
-      if (score < floor || best.push({ seq: slot.seq, score }) < 2 * kept + 64) return;
-      cut();
-      floor = (best.at(-1) as Scored).score;
+    const [slots, size] = [this.#slots, this.#slots.seq.length];
+    if (this.#holders.length < size)
+      [this.#relevance, this.#holders] = [new Float64Array(2 * size), new Uint32Array(2 * size)];
+    const shelves = [...this.#shelves.values()].filter(
+      (each) => each.owner === (owner ?? each.owner) && mayRecall(caller, each),
+    );
+    const open = new Uint8Array(this.#shelves.size + 1);
+    for (const { number } of shelves) open[number] = 1;
+    const relevance = this.#relevance.fill(query ? 0 : 1, 0, size);
+    if (query) this.#match(query, shelves, open);
+    for (const tag of tags) {
+      const tagged = new Uint8Array(size);
+      for (const slot of this.#holdersOf(tagTerm(tag), open)) tagged[slot] = 1;
+      for (let slot = 0; slot < size; slot++) if (!tagged[slot]) relevance[slot] = 0;
+    }
+    const [best, kept] = [[] as Scored[], offset + limit];
+    const cut = (): number => {
+      best.sort((a, b) => b.score - a.score || b.seq - a.seq).splice(kept);
+      return best.at(-1)?.score ?? 0;
     };
-    if (query) for (const at of this.#match(query, open)) consider(at);
-    else for (let at = this.#slots.length - 1; at >= 0; at--) consider(at);
+    let [total, floor] = [0, 0];
+    for (let slot = size - 1; slot >= 0; slot--) {
+      const fit = relevance[slot] as number;
+      if (fit === 0 || !open[slots.shelf[slot] as number]) continue;
+      const importance = slots.importance[slot] as number;
+      if (importance < minImportance || (type && slots.type[slot] !== type)) continue;
+      total++;
+      // The newest come first, so one that at best ties with the floor has lost.
+      if ((newestFirst ? 1 : fit * weightOf(importance, 1)) <= floor) continue;
+      const freshness = 2 ** (Math.min(0, (slots.time[slot] as number) - now) / HALF_LIFE_MS);
+      const score = newestFirst ? 1 : fit * weightOf(importance, freshness);
+      if (score > floor && best.push({ seq: slots.seq[slot] as number, score }) >= 2 * kept + 64) floor = cut();
+    }
     cut();
     return { best: best.slice(offset), total };
   }
