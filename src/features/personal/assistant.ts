@@ -8,7 +8,7 @@ import { CLEAN, mergeTaint, type Taint } from "../../kernel/labels.ts";
 import type { Step, Tx } from "../../kernel/log/committer.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { clip } from "../../protocols/text.ts";
-import { type Job, jobs, type Queue } from "../../services/jobs/index.ts";
+import { Deferral, type Job, jobs, type Queue } from "../../services/jobs/index.ts";
 import { type Asker, type Message, models } from "../../services/models/index.ts";
 import { type Threads, threads } from "../../services/threads/index.ts";
 import { CONVERSATION, isPrompt, type MessageData, stateOf, states } from "./conversation.ts";
@@ -100,6 +100,8 @@ export class Assistant {
       const { text, data } = await this.#reply(job, await caller(), asker, asked, draft);
       return await ending("assistant", text, data);
     } catch (error) {
+      // The node is stopping. The next start, or another replica, takes it up.
+      if (this.#kernel.gate.closed) throw new Deferral({ ms: 1000 });
       if (job.cancellation.cancelled || !(error instanceof AmbitError)) throw error;
       if (error.code === "paused" && draft.tools.length === 0) throw error;
       return await ending("system", error.message, { code: error.code, tools: draft.tools });
