@@ -1,0 +1,83 @@
+import { describe, expect, test } from "vitest";
+import { ADDRESS, DOVECOT, email } from "./services/email.ts";
+import { arrived, delivered, heldCall, linkedNode, messages, statusOf } from "./support.ts";
+
+const multipart = (...parts) => `${parts.map((part) => `--b\r\n${part}\r\n`).join("")}--b--\r\n`;
+const typed = (type, more) => ({ "Content-Type": type, ...more });
+
+/** By the text that each should give. */
+const MAILS = {
+  "Both kinds": [
+    multipart("Content-Type: text/plain\r\n\r\nBoth kinds", "Content-Type: text/html\r\n\r\n<p>Both <b>kinds</b></p>"),
+    typed("multipart/alternative; boundary=b"),
+  ],
+  "See the file": [
+    multipart(
+      "Content-Type: text/plain\r\n\r\nSee the file",
+      `Content-Type: application/pdf\r\nContent-Transfer-Encoding: base64\r\n\r\n${`${"QUJD".repeat(19)}\r\n`.repeat(40_000)}`,
+    ),
+    typed("multipart/mixed; boundary=b"),
+  ],
+  "Only HTML & no script": [
+    "<style>p{}</style><p>Only <b>HTML</b> &amp; no script</p><script>x()</script><div>On 2 Jan 2027, Ambit wrote:</div><blockquote>Earlier</blockquote>",
+    typed("text/html"),
+  ],
+  "HTML with a file": [
+    multipart("Content-Type: text/html\r\n\r\n<p>HTML with a file</p>", "Content-Type: application/pdf\r\n\r\nx"),
+    typed("multipart/mixed; boundary=b"),
+  ],
+  "Yes, do": [`Yes, do\r\n\r\nOn Sat, 2 Jan 2027 at 10:00, Ambit <\r\n${ADDRESS}> wrote:\r\n\r\n> Shall I?\r\n>\r\n`],
+  "From Outlook": ["From Outlook\r\n\r\n-----Original Message-----\r\nFrom: Ambit\r\n\r\nShall I?"],
+  "> Which?\nThis one": ["> Which?\r\nThis one\r\n-- \r\nA signature"],
+  "Explain this:": ["Explain this:\r\n> a quotation"],
+  "Café crème": [Buffer.from("Café crème", "latin1"), typed("text/plain; charset=iso-8859-1")],
+  Привет: ["=F0=D2=C9=D7=C5=D4", typed("text/plain; charset=koi8-r", { "Content-Transfer-Encoding": "quoted-printable" })],
+  日本語: ["k/qWe4zq", typed("text/plain; charset=Shift_JIS", { "Content-Transfer-Encoding": "base64" })],
+  Grüße: ["", { Subject: "=?iso-8859-1?Q?Gr=FC=DFe?=" }],
+};
+
+describe.skipIf(!DOVECOT)("email", () => {
+  test("multipart, HTML-only, quoted and non-UTF-8 mail gives what was written, and is answered in its thread", async () => {
+    const service = await email();
+    const node = await linkedNode(service);
+    for (const [body, headers] of Object.values(MAILS)) await service.say(service.owner, body, headers);
+    const { thread } = await arrived(node, "Grüße");
+    expect((await messages(node)).map(({ text }) => text)).toEqual(Object.keys(MAILS));
+
+    await node.operator.call("reply_on_channel", { thread, text: "Ça va, 日本語" });
+    const { raw } = await delivered(service, "Ça va, 日本語");
+    expect(raw).toMatchObject({ subject: "Re: Hello", inReplyTo: "<13@example.com>" });
+    expect(raw.references[0]).toBe("<1@example.com>");
+    expect(raw.headers.get("auto-submitted")).toBe("auto-replied");
+  });
+
+  test("an address proves nothing, no mail decides, and no header can be added", async () => {
+    const service = await email();
+    const node = await linkedNode(service);
+    const call = await heldCall(node, "The private argument");
+    const notice = await delivered(service, `${node.url}/console/inbox`);
+    expect(notice.text).not.toContain("The private argument");
+    await service.say(service.owner, `approve ${call.id}`);
+    await service.say(service.stranger, "Cites another's mail", { References: notice.raw.messageId });
+    const Subject = `=?utf-8?B?${btoa(`Hi\r\nBcc: ${service.stranger}`)}?=`;
+    await service.say(service.owner, "Only says so", { References: "", Subject, "Reply-To": service.stranger });
+    const { thread, role } = await arrived(node, "Only says so");
+    expect([role, (await arrived(node, "Cites another's mail")).role]).toEqual(["stranger", "stranger"]);
+    expect(await statusOf(node, call.id)).toBe("pending");
+
+    await node.operator.call("reply_on_channel", { thread, text: "Bcc: x@example.net\n.\nAn answer" });
+    const answer = await delivered(service, "An answer");
+    expect([answer.room, answer.raw.headers.has("bcc")]).toEqual([service.owner, false]);
+  });
+
+  test("bounces, lists and the node's own mail are left out, and a responder that hides stops counting as the owner", async () => {
+    const service = await email();
+    const node = await linkedNode(service);
+    await service.say(ADDRESS, "Its own");
+    for (const headers of [{ "Return-Path": "<>" }, { Precedence: "bulk" }, { "List-Id": "<l.example.com>" }])
+      await service.say(service.owner, "Automatic", headers);
+    for (let round = 1; round <= 41; round++) await service.say(service.owner, `Round ${round}`);
+    await arrived(node, "Round 41");
+    expect((await messages(node)).map(({ role }) => role)).toEqual([...Array(40).fill("user"), "stranger"]);
+  });
+});

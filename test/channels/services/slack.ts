@@ -1,0 +1,71 @@
+import { standIn } from "./stand-in.ts";
+
+const escaped = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+
+/** The Web API and Socket Mode. Events that come with no socket open are only in history, which has pages of two. */
+export async function slack() {
+  const history = [];
+  let [socket, envelopes] = [undefined, 0];
+  const ok = (fields) => [200, { ok: true, ...fields }];
+  const refused = (error) => [200, { ok: false, error }];
+  const push = (type, payload) => socket?.send(JSON.stringify({ envelope_id: `e${++envelopes}`, type, payload }));
+  const deliver = (event) => push("events_api", { type: "event_callback", event });
+  const record = (fields) => {
+    const message = { type: "message", ts: `1700000000.${String(history.length + 1).padStart(6, "0")}`, ...fields };
+    history.push(message);
+    deliver(message);
+    return message;
+  };
+  const methods = {
+    "auth.test": () => ok({ user_id: "UNODE", user: "ambit", team: "Test" }),
+    "apps.connections.open": () => ok({ url: service.url.replace("http", "ws") }),
+    "conversations.history"({ channel, oldest, cursor = 0 }) {
+      const newer = history.filter((each) => each.channel === channel && each.ts > oldest).reverse();
+      const end = Number(cursor) + 2;
+      const next_cursor = end < newer.length ? String(end) : "";
+      return ok({ messages: newer.slice(end - 2, end), response_metadata: { next_cursor } });
+    },
+    "chat.postEphemeral": () => ok(),
+    "chat.postMessage"(body) {
+      const fault = service.fault([429, { ok: false, error: "ratelimited" }, { "retry-after": "1" }]);
+      if (fault) return fault;
+      if (body.channel === "CGONE") return refused("channel_not_found");
+      const blocks = JSON.parse(body.blocks ?? "[]");
+      const text = blocks[0]?.text.text ?? body.text;
+      if (text.length > 3000) return refused("invalid_blocks");
+      service.sent.push({ room: body.channel, text, thread: body.thread_ts, raw: { ...body, blocks } });
+      return ok(record({ channel: body.channel, channel_type: "im", user: "UNODE", bot_id: "B1", text }));
+    },
+  };
+  const service = await standIn(
+    ({ path, token, body }) => {
+      const method = path.split("/").at(-1);
+      const wanted = method === "apps.connections.open" ? "xapp-made-up" : "xoxb-made-up";
+      return token === wanted ? methods[method](body) : refused("invalid_auth");
+    },
+    (opened) => {
+      socket = opened;
+      opened.on("message", (data) => service.acknowledged.push(JSON.parse(data).envelope_id));
+      opened.send(JSON.stringify({ type: "hello", num_connections: 1 }));
+    },
+  );
+  return Object.assign(service, {
+    config: { type: "slack", botToken: "${TOKEN}", appToken: "xapp-made-up", apiUrl: `${service.url}/api/` },
+    token: "xoxb-made-up",
+    owner: "UOWNER",
+    stranger: "UOTHER",
+    missingRoom: "CGONE",
+    acknowledged: [],
+    roomOf: (user) => `D${user}`,
+    say: (user, text, more) => record({ channel: `D${user}`, channel_type: "im", user, text: escaped(text), ...more }),
+    sayInGroup: (user, text) => record({ type: "app_mention", channel: "CGROUP", user, text: `<@UNODE> ${text}` }),
+    sayAutomatically: (user, text) => service.say(user, text, { bot_id: "B2" }),
+    redeliver: deliver,
+    press(user, { room, raw }, verdict) {
+      const button = raw.blocks[1].elements.find(({ action_id }) => action_id === verdict);
+      push("interactive", { type: "block_actions", user: { id: user }, channel: { id: room }, actions: [button] });
+    },
+    hasControls: ({ raw }) => raw.blocks[1]?.type === "actions",
+    isInert: ({ raw }) => raw.blocks[0].text.type === "plain_text" && !/[<>]/.test(raw.text) && raw.mrkdwn === "false",
+  });
+}
