@@ -1,16 +1,12 @@
-/** Inbound messages become conversation threads, and what others post there goes back out through the gate. */
-import { hash } from "node:crypto";
+/** Inbound messages become conversation threads. */
 import { z } from "zod";
 import { defineAction, type RunnableAction } from "../../kernel/action.ts";
-import { idSchema } from "../../kernel/actions/common.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
-import { issueCredential } from "../../kernel/identity/credentials.ts";
 import { CLEAN, type Taint } from "../../kernel/labels.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import { isObject } from "../../protocols/json.ts";
 import { clip } from "../../protocols/text.ts";
-import { Deferral, deferralFor, GiveUp, jobs, type Queue } from "../../services/jobs/index.ts";
 import { type Thread, threads } from "../../services/threads/index.ts";
 import type { Inbound, Place } from "./driver.ts";
 import { codeIn, redeemCode } from "./links.ts";
@@ -23,7 +19,6 @@ export const CONVERSATION = "conversation";
 /** The surface that channels call the gate from. No request from outside can claim it. */
 export const VIA = "channel";
 export const RECEIVE = "receive_channel_message";
-const REPLY = "send_channel_reply";
 /** No configured agent or peer can have a name with a slash. */
 export const principalName = (channel: string): string => `channel/${channel}`;
 
@@ -32,7 +27,6 @@ const LONGEST_INBOUND = 100_000;
 const STRANGER_BUDGET = { callsPerMinute: 120 };
 /** A mail thread this busy is taken to be an auto-responder that does not say so. */
 const MAIL_LOOP = { messages: 40, withinMs: 3_600_000 };
-const WAITS_FOR_INBOX = "inbox";
 
 /** The `data` of a conversation thread that lives on a channel. */
 interface ChannelThread {
@@ -41,26 +35,25 @@ interface ChannelThread {
 }
 
 /** The `data` of a message that came in. Its role is `user` from a linked owner, and otherwise `stranger`. */
-interface Received {
+export interface Received {
   readonly from: "owner" | "stranger";
   readonly account: string;
   readonly id: string;
 }
 
-const place = z.object({
+export const place = z.object({
   room: z.string(),
   thread: z.string().optional(),
   subject: z.string().optional(),
   replyTo: z.string().optional(),
 });
-const replyInput = z.object({ channel: channelId, message: idSchema, place, text: z.string() });
 
 export const onChannel = (thread: Thread): thread is Thread<ChannelThread> =>
   isObject(thread.data) && typeof thread.data.channel === "string" && isObject(thread.data.place);
 
 export const pausesWith = (caller: Caller): string | undefined => (caller.kind === "person" ? undefined : caller.name);
 
-const INTERNAL = { group: "channels", effect: "record", unlisted: true, onlyVia: VIA } as const;
+export const INTERNAL = { group: "channels", effect: "record", unlisted: true, onlyVia: VIA } as const;
 
 export function receiveAction(kernel: Kernel, registry: Registry, post: Post): RunnableAction {
   const store = kernel.use(threads);
@@ -107,7 +100,7 @@ export function receiveAction(kernel: Kernel, registry: Registry, post: Post): R
         const { caller } = call;
         const code = codeIn(message.text);
         const linking = code && (await link(tx, channel, code, message));
-        // A reply may quote the subject or text of the mail that linked it, so only a bare code is left out.
+        // A code that comes again, or too late, is not a question for the assistant.
         if (linking && (linking.linked || message.text.trim().length === code.length)) return linking;
         const { replyTo: _, ...place } = message.place;
         const opened = await store.open<ChannelThread>(tx, caller, {
@@ -128,80 +121,6 @@ export function receiveAction(kernel: Kernel, registry: Registry, post: Post): R
           taint: owner ? CLEAN : UNTRUSTED,
         });
         return { thread: opened.id, seq };
-      }),
-  });
-}
-
-/** Sends on what is posted to a channel's thread, as an `egress` call by its author, with its labels. */
-export function replyAction(kernel: Kernel, post: Post): RunnableAction {
-  type Reply = {
-    readonly credential: string;
-    readonly input: z.input<typeof replyInput>;
-    readonly approvalId?: string;
-  };
-  const store = kernel.use(threads);
-  const queue: Queue<Reply> = kernel.use(jobs).register<Reply>({
-    name: "channel-reply",
-    concurrency: 1,
-    whilePaused: true,
-    async run({ key, payload }) {
-      const { credential, input, approvalId } = payload;
-      const outcome = await kernel.gate.call({
-        as: { credential },
-        action: REPLY,
-        input,
-        via: VIA,
-        holdSeconds: 0,
-        approvalId,
-      });
-      if (outcome.ok) return;
-      const { error } = outcome;
-      if (error.code !== "approval_pending")
-        throw deferralFor(error) ?? (error.status < 500 ? new GiveUp(error.message) : error);
-      if (approvalId) throw new Deferral({ waitsFor: WAITS_FOR_INBOX, ms: 5000 });
-      return (tx) => queue.enqueue(tx, { key, payload: { ...payload, approvalId: String(error.details.approvalId) } });
-    },
-    failed: (tx, { payload }, error) =>
-      post.report(tx, payload.input.channel, `A reply was not sent: ${(error as Error).message}`),
-  });
-
-  kernel.changes.on("inbox", async (id) => {
-    if (id === "" || (await kernel.inbox.get(id))?.action !== REPLY) return;
-    kernel.commit((tx) => queue.wakeWaiting(tx, WAITS_FOR_INBOX)).catch(() => {});
-  });
-
-  store.onMessage(CONVERSATION, async (tx, thread, { seq, text, data, taint }, caller) => {
-    const received = isObject(data) && (data.from === "owner" || data.from === "stranger");
-    if (!onChannel(thread) || received || text.trim() === "") return;
-    const { channel, place } = thread.data;
-    const earlier = await store.messages<Partial<Received>>({ caller, holds() {} }, thread.id, { limit: 20 }, tx.db);
-    const replyTo = earlier.findLast((message) => message.data?.from)?.data?.id;
-    // The author's run may end before a person has decided, so the reply has a run of its own, which can do nothing else.
-    const principal = caller.chain.find((link) => link.principal)?.principal;
-    const runKey = `channel-reply:${hash("sha256", JSON.stringify([thread.id, principal, taint]))}`;
-    const credential =
-      caller.kind === "person"
-        ? caller.run
-        : await issueCredential(tx, { principal, taint, runKey, actions: [REPLY], note: `Replies on ${channel}` });
-    const key = `${thread.id}:${String(seq).padStart(9, "0")}`;
-    const input = { channel, message: key, place: { ...place, replyTo }, text };
-    // Due at once, and in the order of the thread even within one millisecond.
-    await queue.enqueue(tx, { key, runAt: seq, payload: { credential, input } });
-  });
-
-  return defineAction({
-    ...INTERNAL,
-    name: REPLY,
-    actionType: "Report",
-    egress: true,
-    description: "Send a message that was posted to a conversation back over its channel. Only the node calls this.",
-    offeredTo: ({ chain }) => chain[0]?.actions?.includes(REPLY) === true,
-    input: replyInput,
-    run: ({ channel, message, place, text }, call) =>
-      call.commit(async (tx) => {
-        // The job ends in this step, so that a crash cannot queue the message twice.
-        await queue.cancel(tx, message);
-        return { parts: await post.send(tx, { channel, place, text, agent: pausesWith(call.caller) }) };
       }),
   });
 }

@@ -1,11 +1,12 @@
 import type { Signatures } from "../../kernel/action.ts";
 import type { Feature, Finding } from "../../kernel/feature.ts";
 import { type ChannelState, channelActions, channelStates } from "./actions.ts";
-import { receiveAction, replyAction } from "./conversations.ts";
+import { receiveAction } from "./conversations.ts";
 import { Listeners } from "./listeners.ts";
 import { sendNotices } from "./notices.ts";
 import { Post } from "./post.ts";
 import { Registry } from "./registry.ts";
+import { replyAction } from "./replies.ts";
 import { channelSettings } from "./settings.ts";
 import { channelMigrations, LINKED_TOPIC } from "./tables.ts";
 
@@ -43,8 +44,8 @@ export const channels: Feature = {
     const soon = (task: () => Promise<void>): void => {
       if (started) task().catch((err: unknown) => kernel.logger.error({ err }, "A channel could not be updated"));
     };
-    const refresh = async (starting = false): Promise<void> => {
-      await listeners.sync(starting);
+    const refresh = async (): Promise<void> => {
+      await listeners.sync();
       await sendNotices(kernel, registry, post);
     };
     kernel.changes.on("inbox-new", (id) => soon(() => sendNotices(kernel, registry, post, id)));
@@ -57,7 +58,7 @@ export const channels: Feature = {
       ],
       start() {
         started = true;
-        return refresh(true);
+        return refresh();
       },
       reconfigure: () => (started ? refresh() : undefined),
       stop() {

@@ -47,13 +47,13 @@ export class Listeners {
   }
 
   /** Starts, restarts and ends connections to match the configuration. A removed channel loses its links. */
-  async sync(starting = false): Promise<void> {
+  async sync(): Promise<void> {
     const known = this.#kernel.store.db.selectFrom("channel_marks").select("channel").where("kind", "=", "state");
     const ids = new Set([...this.#registry.all().keys(), ...(await known.execute()).map(({ channel }) => channel)]);
-    for (const id of ids) await this.#kernel.commit((tx) => this.#sync(tx, id, starting));
+    for (const id of ids) await this.#kernel.commit((tx) => this.#sync(tx, id));
   }
 
-  async #sync(tx: Tx, id: string, starting: boolean): Promise<void> {
+  async #sync(tx: Tx, id: string): Promise<void> {
     const [channel, state] = [this.#registry.all().get(id), await marksOf(tx.db, id, "state")];
     // An account's name means something only on the server that vouched for it.
     const service = channel?.type === "matrix" ? channel.homeserver : channel?.type;
@@ -65,8 +65,10 @@ export class Listeners {
     if (state.get("digest") !== digest) await this.#queue.cancel(tx, id);
     if (!service || !digest) return;
     await this.#queue.enqueue(tx, { key: id, payload: null });
-    if (starting) await this.#queue.wake(tx, id);
-    if (state.get("digest") === digest) return;
+    await this.#queue.wake(tx, id);
+    // A refused connection gets another try now, since it may have been mended on the service's side.
+    const { status } = JSON.parse(state.get("connection") ?? "{}") as Partial<Connection>;
+    if (state.get("digest") === digest && status !== "error") return;
     await setMark(tx, id, "state", "service", service);
     await setMark(tx, id, "state", "digest", digest);
     await setMark(tx, id, "state", "problem", "null");

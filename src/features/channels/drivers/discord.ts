@@ -14,7 +14,7 @@ import {
   MessageType,
 } from "@discordjs/core";
 import { DiscordAPIError, RateLimitError, REST } from "@discordjs/rest";
-import { WebSocketManager, WebSocketShardEvents } from "@discordjs/ws";
+import { type SessionInfo, WebSocketManager, WebSocketShardEvents } from "@discordjs/ws";
 import { GiveUp } from "../../../services/jobs/index.ts";
 import { type Driver, type Intake, Misconfigured, rateLimited, Session } from "../driver.ts";
 import type { ChannelOf } from "../settings.ts";
@@ -90,7 +90,18 @@ export function discordDriver({ token, apiUrl }: ChannelOf<"discord">): Driver {
     async listen(intake, signal) {
       const session = new Session(signal);
       const intents = GatewayIntentBits.DirectMessages | GatewayIntentBits.GuildMessages;
-      const gateway = new WebSocketManager({ token, intents, rest });
+      let resumable: SessionInfo | null = null;
+      const gateway = new WebSocketManager({
+        token,
+        intents,
+        rest,
+        // By default all managers in a process share one session.
+        updateSessionInfo(_, info) {
+          resumable = info;
+        },
+        // Each try to connect asks this first. `destroy` does not stop a shard that is between two tries.
+        retrieveSessionInfo: () => (session.over ? new Promise(() => {}) : resumable),
+      });
       let self = "";
       gateway.on(WebSocketShardEvents.Dispatch, ({ t, d }) =>
         session.inTurn(async () => {

@@ -1,7 +1,6 @@
 /** Email: IMAP in, SMTP out. The mailbox is only read, never changed. */
 import { createHmac, hash, timingSafeEqual } from "node:crypto";
 import { ImapFlow } from "imapflow";
-import { simpleParser } from "mailparser";
 import { createTransport, type NodemailerError } from "nodemailer";
 import { messageOf } from "../../../protocols/problem.ts";
 import { clip } from "../../../protocols/text.ts";
@@ -9,7 +8,7 @@ import { GiveUp } from "../../../services/jobs/index.ts";
 import { type Driver, type Inbound, type Intake, Misconfigured, Session, type Surroundings } from "../driver.ts";
 import type { ChannelOf } from "../settings.ts";
 import { TRAITS } from "../types.ts";
-import { isAutomatic, newText } from "./mail-text.ts";
+import { isAutomatic, newText, parse, textOf } from "./mail-text.ts";
 
 type Email = ChannelOf<"email">;
 
@@ -46,7 +45,7 @@ export function emailDriver(
   }
 
   async function read(source: Buffer): Promise<Inbound | undefined> {
-    const mail = await simpleParser(source, { skipTextToHtml: true, skipImageLinks: true });
+    const mail = await parse(source);
     const account = mail.from?.value[0]?.address?.toLowerCase() ?? "";
     if (account === address || !TRAITS.email.room.test(account) || isAutomatic(mail)) return undefined;
     const valid = (ids: unknown[]): string[] =>
@@ -63,7 +62,7 @@ export function emailDriver(
       direct: true,
       // Never Reply-To, which would let a forger have the answer sent elsewhere.
       place: { room: account, thread: cited[0] ?? id, subject, replyTo },
-      text: newText(mail.text ?? "") || subject,
+      text: newText(await textOf(mail)) || subject,
     };
   }
 

@@ -1,5 +1,14 @@
 /** What a person newly wrote in a mail, and whether a person wrote it at all. */
-import type { ParsedMail } from "mailparser";
+import { type ParsedMail, simpleParser } from "mailparser";
+
+export const parse = (source: Buffer | string): Promise<ParsedMail> =>
+  simpleParser(source, { skipTextToHtml: true, skipImageLinks: true });
+
+/** The parser turns HTML into text only where that is the whole mail, so HTML beside an attachment is given to it alone. */
+export async function textOf({ text, html }: ParsedMail): Promise<string> {
+  if (text?.trim() || !html) return text ?? "";
+  return (await parse(`Content-Type: text/html; charset=utf-8\r\n\r\n${html}`)).text ?? "";
+}
 
 /** RFC 3834, and the marks that older responders, lists and bounces use in its place. */
 const AUTOMATIC: Readonly<Record<string, RegExp>> = {

@@ -1,6 +1,7 @@
 /** Matrix over the client-server API, without end-to-end encryption. */
 import { isObject } from "../../../protocols/json.ts";
-import { GiveUp } from "../../../services/jobs/index.ts";
+import { messageOf } from "../../../protocols/problem.ts";
+import { Deferral, GiveUp } from "../../../services/jobs/index.ts";
 import { isTransient } from "../../../services/outbox/index.ts";
 import { type Driver, type Intake, Misconfigured, rateLimited, type Surroundings } from "../driver.ts";
 import type { ChannelOf } from "../settings.ts";
@@ -113,6 +114,14 @@ export function matrixDriver({ homeserver, token }: ChannelOf<"matrix">, { netwo
     await intake.message({ id, account, proven: true, direct, place: { room, thread, replyTo: id }, text });
   }
 
+  /** Anyone can invite the node to a room on a server that never answers. */
+  async function join(intake: Intake, room: string, signal: AbortSignal): Promise<void> {
+    await call("POST", `rooms/${part(room)}/join`, signal, {}).catch((error: unknown) => {
+      if (error instanceof Deferral || signal.aborted) throw error;
+      return intake.problem(`The node could not join ${room}. Invite it again. ${messageOf(error)}`);
+    });
+  }
+
   /** The events that a `limited` timeline left out, oldest first. */
   async function gap(room: string, since: string, until: string, signal: AbortSignal): Promise<RoomEvent[]> {
     const events: RoomEvent[] = [];
@@ -140,8 +149,7 @@ export function matrixDriver({ homeserver, token }: ChannelOf<"matrix">, { netwo
           ...(since && { since }),
         });
         const { next_batch, rooms } = await call<Sync>("GET", `sync?${query}`, signal);
-        for (const room of Object.keys(rooms?.invite ?? {}))
-          await call("POST", `rooms/${part(room)}/join`, signal, {}).catch(unlessRefused);
+        for (const room of Object.keys(rooms?.invite ?? {})) await join(intake, room, signal);
         // The very first sync holds history from before the channel was added.
         for (const [room, { timeline = {} }] of Object.entries((since && rooms?.join) || {})) {
           const { limited, prev_batch, events = [] } = timeline;
