@@ -31,7 +31,10 @@ const MAILS = {
   "> Which?\nThis one": ["> Which?\r\nThis one\r\n-- \r\nA signature"],
   "Explain this:": ["Explain this:\r\n> a quotation"],
   "Café crème": [Buffer.from("Café crème", "latin1"), typed("text/plain; charset=iso-8859-1")],
-  Привет: ["=F0=D2=C9=D7=C5=D4", typed("text/plain; charset=koi8-r", { "Content-Transfer-Encoding": "quoted-printable" })],
+  Привет: [
+    "=F0=D2=C9=D7=C5=D4",
+    typed("text/plain; charset=koi8-r", { "Content-Transfer-Encoding": "quoted-printable" }),
+  ],
   日本語: ["k/qWe4zq", typed("text/plain; charset=Shift_JIS", { "Content-Transfer-Encoding": "base64" })],
   Grüße: ["", { Subject: "=?iso-8859-1?Q?Gr=FC=DFe?=" }],
 };

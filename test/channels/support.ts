@@ -1,7 +1,8 @@
 import { expect } from "vitest";
 import { makeProject } from "../support/project.ts";
 
-export const stateOf = async (node, id = "chat") => (await node.operator.call("list_channels")).find((each) => each.id === id);
+export const stateOf = async (node, id = "chat") =>
+  (await node.operator.call("list_channels")).find((each) => each.id === id);
 export const connected = (node, id) => expect.poll(() => stateOf(node, id)).toMatchObject({ status: "connected" });
 
 /** Every message of every conversation, with its thread's id. */

@@ -20,7 +20,8 @@ export async function discord() {
   const gateway = () => service.url.replace("http", "ws");
   const service = await standIn(
     ({ method, path, query, token, body }) => {
-      if (path.startsWith("/api/v10/interactions/")) return [204];
+      if (path.startsWith("/api/v10/interactions/"))
+        return [service.sent.push({ text: body.data.content, raw: body.data }) && 204];
       if (token !== TOKEN) return [401, { code: 0, message: "401: Unauthorized" }];
       const session_start_limit = { total: 1000, remaining: 1000, reset_after: 1000, max_concurrency: 1 };
       if (path === "/api/v10/gateway/bot") return [200, { url: gateway(), shards: 1, session_start_limit }];
@@ -31,7 +32,8 @@ export async function discord() {
       const limits = { "retry-after": "1", "x-ratelimit-scope": "user" };
       const fault = service.fault([429, { retry_after: 1, global: false }, limits]);
       if (fault) return fault;
-      if (body.content.length > 2000 || body.nonce.length > 25) return [400, { code: 50035, message: "Invalid Form Body" }];
+      if (body.content.length > 2000 || body.nonce.length > 25)
+        return [400, { code: 50035, message: "Invalid Form Body" }];
       const text = body.content.replace(/\\(\W|_)/g, "$1");
       if (!service.sent.some(({ raw }) => raw.nonce === body.nonce)) service.sent.push({ room, text, raw: body });
       return [200, record({ channel_id: room, author: SELF, content: body.content })];

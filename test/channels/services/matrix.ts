@@ -14,14 +14,18 @@ export async function matrix() {
     news.emit("event");
     return event;
   };
-  const record = (room, sender, type, content) => append({ room, sender, type, content, event_id: `$${events.length}` });
+  const record = (room, sender, type, content) =>
+    append({ room, sender, type, content, event_id: `$${events.length}` });
   const between = (room, from, to) =>
-    events.map((event, at) => ({ ...event, at })).filter((each) => each.room === room && each.at >= from && each.at < to);
+    events
+      .map((event, at) => ({ ...event, at }))
+      .filter((each) => each.room === room && each.at >= from && each.at < to);
 
   async function sync({ since = 0, timeout }) {
     const rooms = [...new Set(events.map(({ room }) => room))];
     const fresh = [...joined].filter((room) => !service.synced.has(room));
-    if (Number(since) === events.length && fresh.length === 0 && timeout > 0) return once(news, "event").then(() => sync({ since }));
+    if (Number(since) === events.length && fresh.length === 0 && timeout > 0)
+      return once(news, "event").then(() => sync({ since }));
     const [invite, join] = [{}, {}];
     for (const room of rooms) {
       const all = between(room, fresh.includes(room) ? 0 : Number(since), events.length);

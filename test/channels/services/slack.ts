@@ -58,7 +58,8 @@ export async function slack() {
     acknowledged: [],
     roomOf: (user) => `D${user}`,
     say: (user, text, more) => record({ channel: `D${user}`, channel_type: "im", user, text: escaped(text), ...more }),
-    sayInGroup: (user, text) => record({ type: "app_mention", channel: "CGROUP", user, text: `<@UNODE> ${text}` }),
+    sayInGroup: (user, text, more) =>
+      record({ type: "app_mention", channel: "CGROUP", user, text: `<@UNODE> ${text}`, ...more }),
     sayAutomatically: (user, text) => service.say(user, text, { bot_id: "B2" }),
     redeliver: deliver,
     press(user, { room, raw }, verdict) {
