@@ -118,6 +118,8 @@ async function atSize(count, empty) {
   console.log(`  a saved file is found after ${(await untilFound("freshlysaved")).toFixed(0)} ms`);
 
   const echo = (await echoCaller(node.url, { token: await node.token("bench") }))("echo__echo");
+  // Otherwise the first indexing is still being written out, which makes the idle figure look worse than it is.
+  execFileSync("sync");
   await load(echo, { connections: 4, seconds: 1 });
   const sample = async () => (await load(echo, { connections: 4, seconds: 0.5 })).p99;
   const idle = median([await sample(), await sample(), await sample()]);
