@@ -74,7 +74,8 @@ function configurationPage(schema) {
 
 function commandSections(path = []) {
   const help = execFileSync(process.execPath, [join(ROOT, "dist/cli.js"), ...path, "--help"], { encoding: "utf8" });
-  const names = [...(help.split("\nCommands:\n")[1] ?? "").matchAll(/^ {2}([a-z][\w-]*)/gm)]
+  const lists = help.split("\n\n").filter((block) => /^(?!Arguments|(Global )?Options).*:\n/.test(block));
+  const names = [...lists.join("\n").matchAll(/^ {2}([a-z][\w-]*)/gm)]
     .map(([, name]) => name)
     .filter((name) => name !== "help");
   const own = help

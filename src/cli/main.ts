@@ -12,7 +12,11 @@ const program = new Command("ambit")
   .option("--json", "print JSON")
   .configureHelp({ showGlobalOptions: true })
   .exitOverride();
-for (const register of COMMANDS) register(program);
+for (const [heading, registers] of Object.entries(COMMANDS)) {
+  program.commandsGroup(`${heading}:`);
+  for (const register of registers) register(program);
+}
+program.helpCommand(true);
 
 // A reader such as `head` may leave early.
 process.stdout.on("error", () => process.exit());

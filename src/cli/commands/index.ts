@@ -23,29 +23,14 @@ import { switchCommands } from "./switches.ts";
 import { witnessCommands } from "./witness.ts";
 import { workCommands } from "./work.ts";
 
-/** In the order of `--help`. Every command loads these files, so each imports anything heavy inside its action. */
-export const COMMANDS: readonly ((program: Command) => void)[] = [
-  setupCommands,
-  nodeCommands,
-  accessCommands,
-  mcpCommands,
-  callCommands,
-  inboxCommands,
-  consoleCommands,
-  loginCommands,
-  logCommands,
-  knowledgeCommands,
-  switchCommands,
-  workCommands,
-  sessionCommands,
-  personalCommands,
-  labCommands,
-  policyCommands,
-  brokerCommands,
-  channelCommands,
-  peerCommands,
-  delegationCommands,
-  witnessCommands,
-  socialCommands,
-  operationsCommands,
-];
+/** By heading, in the order of `--help`. Every command loads these files, so each imports anything heavy inside its action. */
+export const COMMANDS: Readonly<Record<string, readonly ((program: Command) => void)[]>> = {
+  "Set up and run": [setupCommands, nodeCommands, consoleCommands, mcpCommands],
+  "Watch and decide": [inboxCommands, switchCommands, logCommands],
+  "Access and rules": [accessCommands, loginCommands, policyCommands, callCommands],
+  Knowledge: [knowledgeCommands, brokerCommands],
+  Work: [workCommands, sessionCommands],
+  "Other nodes": [peerCommands, delegationCommands, witnessCommands, socialCommands],
+  "Assistant and lab": [personalCommands, channelCommands, labCommands],
+  Upkeep: [operationsCommands],
+};
