@@ -5,7 +5,7 @@ import { readFileSync } from "node:fs";
 import { createServer } from "node:https";
 import { Client, StreamableHTTPClientTransport, UnauthorizedError } from "@modelcontextprotocol/client";
 import { expect, onTestFinished, test } from "vitest";
-import { CHROMIUM, expectSound, openConsole } from "../support/browser.ts";
+import { CHROMIUM, expectSound, openBrowser, openConsole } from "../support/browser.ts";
 import { demoFeature } from "../support/demo-feature.ts";
 import { serveHttp } from "../support/http.ts";
 import { codeOf, mcpOverHttp } from "../support/mcp.ts";
@@ -244,5 +244,51 @@ test.skipIf(!findProgram("openssl"))(
     expect((await refusal(review({ client_id: `https://${host}/other.json` }))).code).toBe("invalid_client");
     expect((await refusal(review({ redirect_uri: "https://other.example/" }))).code).toBe("invalid_request");
     expect(await client.works(await client.tokens())).toBe(true);
+  },
+);
+
+test.skipIf(!CHROMIUM)(
+  "a page at a listed origin can use OAuth and /mcp but not the API, and no other page can",
+  async () => {
+    const site = () => serveHttp((_, response) => response.end("a client"));
+    const [listed, other] = [new URL((await site()).url).origin, new URL((await site()).url).origin];
+    const node = await startProject({ config: { ...config, server: { allowedOrigins: [listed] } }, ...demoFeature() });
+    const { access_token } = await (await handClient(node)).tokens();
+    const page = await openBrowser();
+    const from = async (origin) => {
+      await page.goto(origin);
+      return page.evaluate(
+        ([url, token]) => {
+          const headers = { "content-type": "application/json", accept: "application/json, text/event-stream" };
+          const post = (body, more) => ({
+            method: "POST",
+            headers: { ...headers, ...more },
+            body: JSON.stringify(body),
+          });
+          const params = {
+            protocolVersion: "2025-11-25",
+            capabilities: {},
+            clientInfo: { name: "page", version: "1" },
+          };
+          const hello = { jsonrpc: "2.0", id: 1, method: "initialize", params };
+          const read = (path, init, header) =>
+            fetch(url + path, init).then(
+              (response) => (header ? `${response.status} ${response.headers.has(header)}` : response.status),
+              () => "blocked",
+            );
+          return Promise.all([
+            read("/mcp", post(hello), "www-authenticate"),
+            read("/.well-known/oauth-authorization-server", { headers: { "mcp-protocol-version": "2025-11-25" } }),
+            read("/oauth/register", post({ redirect_uris: ["https://client.example/back"] })),
+            read("/oauth/token", { method: "POST", body: new URLSearchParams({ grant_type: "none" }) }),
+            read("/mcp", post(hello, { authorization: `Bearer ${token}` }), "mcp-session-id"),
+            read("/api/openapi.json"),
+          ]);
+        },
+        [node.url, access_token],
+      );
+    };
+    expect(await from(listed)).toEqual(["401 true", 200, 201, 400, "200 true", "blocked"]);
+    expect(await from(other)).toEqual(Array(6).fill("blocked"));
   },
 );

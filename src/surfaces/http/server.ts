@@ -5,6 +5,7 @@ import { getRequestListener } from "@hono/node-server";
 import type { Endpoint, Kernel } from "../../kernel/feature.ts";
 import type { Routes } from "../../kernel/routes.ts";
 import { AmbitError } from "../../protocols/problem.ts";
+import { shareAcrossOrigins } from "./cors.ts";
 import { addressUsed, authenticate, bearerOf, checkSite, NO_TOKEN } from "./guards.ts";
 import { problemReply } from "./problems.ts";
 
@@ -55,7 +56,8 @@ export function createHttpServer(kernel: Kernel, app: Routes, ready: Promise<voi
         .writeHead(status === "healthy" || path === "/live" ? 200 : 503, { "content-type": "application/json" })
         .end(body);
     } else if (!isReady) void ready.then(() => handle(request, response));
-    else void (endpoint ? viaEndpoint(endpoint, path, request, response) : viaApp(request, response));
+    else if (!shareAcrossOrigins(kernel.config, path, request, response))
+      void (endpoint ? viaEndpoint(endpoint, path, request, response) : viaApp(request, response));
   };
 
   // Clients keep idle connections for about a minute. Closing sooner would race with their next request.
