@@ -49,6 +49,13 @@ async function serve(project: Project, { port, host, apply = false, detach }: Se
   const { configFile } = project;
   const announce = (url: string, pid: number): void =>
     project.print({ url, pid }, () => `Ambit is serving ${url} (MCP at ${url}/mcp).`);
+  // `connect`, a hook or a relay may have started it already.
+  if (detach && port === undefined && !host && runningNodes(project.home).length > 0) {
+    const node = await (await import("../detach.ts")).ensureNode(configFile, project.home);
+    const operator = project.client(undefined, node);
+    await reviewEdit((action, input) => operator.call(action, input), apply);
+    return announce(node.url, node.pid);
+  }
   if (detach) {
     const flags = [
       port === undefined ? [] : ["--port", String(port)],

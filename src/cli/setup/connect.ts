@@ -142,6 +142,7 @@ export async function connect(project: Project, name: ClientName, options: Conne
     [
       ...notes,
       `${client.title} is connected as ${agent}. ${NEXT_STEP[name] ?? "Start it again."}`,
+      "To watch and approve: ambit open",
       `To undo: ambit disconnect ${name}`,
     ].join("\n"),
   );

@@ -127,7 +127,9 @@ export async function init(project: Project, given: string | undefined, options:
   const safe = found.map((each) => ({ ...each, entry: withoutSecrets(each.entry, keeper(each.name, secrets, moved)) }));
   let online = !options.offline && safe.length > 0;
   if (online)
-    warn(table(safe.map(({ name, entry }) => [name, entry.url ?? [entry.command, ...(entry.args ?? [])].join(" ")])));
+    warn(
+      `MCP servers found:\n${table(safe.map(({ name, entry }) => [name, entry.url ?? [entry.command, ...(entry.args ?? [])].join(" ")]))}`,
+    );
   if (online && asks) online = await confirm("Start these servers once, to list their tools?");
   const servers = await Promise.all(
     safe.map(async (each) => {

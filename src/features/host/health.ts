@@ -64,7 +64,7 @@ async function finding(kernel: Kernel, connection: Connection): Promise<Finding>
   if (firedAt < at)
     return say(
       "warning",
-      `Its hook has not fired since it was connected. If the client has run since: ${ADVICE[client]}`,
+      `Its hook has not fired since it was connected, which is a fault only if the client has run. ${ADVICE[client]}`,
     );
   return say("ok", `connected as ${agent}; its hook last fired at ${new Date(firedAt).toISOString()}`);
 }
