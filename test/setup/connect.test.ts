@@ -125,3 +125,51 @@ test("a file that does not parse, an unknown agent or an unapplied edit changes 
   await refused(["codex", "--agent", "coder"], "ambit apply");
   expect(project.read(".codex/config.toml")).toBeUndefined();
 });
+
+test("what the client allowed is not asked anew under a wildcard, and other tools and agents still are", async () => {
+  const project = clientProject({
+    config: {
+      mcpServers: { fix: fixtureServer() },
+      roles: { staff: { ask: ["fix__*", "fix__peek", "@host"] } },
+      agents: { coder: { roles: ["staff"] }, other: { roles: ["staff"] } },
+    },
+    files: { ".claude/settings.json": { permissions: { allow: ["mcp__fix__echo", "mcp__fix__peek"] } } },
+  });
+  const { notes } = await project.ambit("connect", "claude", "--agent", "coder");
+  expect(notes).toEqual(["fix__peek is still asked: the role staff names it."]);
+  expect(await decisions(project, ["fix__echo", "fix__count", "fix__peek", "host__shell"])).toEqual([
+    "allow",
+    "ask",
+    "ask",
+    "ask",
+  ]);
+  expect((await project.ambit("explain", "other", "fix__echo")).decision).toBe("ask");
+});
+
+test("Cursor's rules carry over, also for a server whose name had to change", async () => {
+  const project = clientProject({
+    config: {
+      mcpServers: { my_fix: fixtureServer() },
+      roles: { coder: { allow: ["my_fix__big"] } },
+      agents: { coder: { roles: ["coder"] } },
+    },
+    files: {
+      ".cursor/mcp.json": { mcpServers: { my__fix: { command: "x" } } },
+      ".cursor/cli.json": { permissions: { allow: ["Shell(ls)", "Mcp(my__fix:echo)"] } },
+      ".cursor/permissions.json": { mcpAllowlist: ["my__fix:count", "*:big"] },
+      "~/.cursor/cli-config.json": { permissions: { deny: ["Mcp(my__fix:b*)"] } },
+    },
+  });
+  await project.ambit("connect", "cursor", "--agent", "coder");
+  const tools = ["echo", "count", "big", "peek"].map((tool) => `my_fix__${tool}`);
+  expect(await decisions(project, tools)).toEqual(["allow", "allow", "deny", "deny"]);
+});
+
+test("after connect, serve --detach finds the node, and open starts it if it was stopped", async () => {
+  const project = clientProject({ config: { agents: { coder: {} } } });
+  await project.ambit("connect", "vscode", "--agent", "coder");
+  const { url } = await project.ambit("serve", "--detach");
+  expect((await project.ambit("open")).url).toContain(url);
+  await project.ambit("stop");
+  expect((await project.ambit("open")).url).toContain("/console/");
+});

@@ -18,7 +18,7 @@ export interface Client {
   readonly projectServers: readonly ServerList[];
   readonly userServers: readonly ServerList[];
   readonly hooksFile?: string;
-  /** Files with a `permissions` object. */
+  /** Files with rules for tools. */
   readonly permissionFiles: readonly string[];
 }
 
@@ -65,7 +65,12 @@ export function clientsFor(folder: string, env: Environment): Record<ClientName,
       title: "Cursor",
       ...inProject(".cursor/mcp.json", "mcpServers"),
       userServers: [list(user, ".cursor/mcp.json", "mcpServers")],
-      permissionFiles: [join(user, ".cursor/cli-config.json"), join(folder, ".cursor/cli.json")],
+      permissionFiles: [
+        join(user, ".cursor/cli-config.json"),
+        join(user, ".cursor/permissions.json"),
+        join(folder, ".cursor/cli.json"),
+        join(folder, ".cursor/permissions.json"),
+      ],
     },
     vscode: {
       name: "vscode",

@@ -1,8 +1,9 @@
 /** Carries a client's own rules for MCP tools over into roles. */
 import { type Document, isSeq, parseDocument } from "yaml";
+import { groupOf } from "../../features/gateway/review.ts";
 import { type Role, withAncestors } from "../../kernel/config/core.ts";
 import type { Config } from "../../kernel/config/load.ts";
-import { matchesGlob } from "../../kernel/identity/rules.ts";
+import { matchesAction, matchesGlob } from "../../kernel/identity/rules.ts";
 import { isObject } from "../../protocols/json.ts";
 import type { Client } from "./clients.ts";
 import { serverNameFor } from "./entries.ts";
@@ -23,18 +24,31 @@ export interface Server {
 /** What the client says of a tool. `*` asks about all of the server's tools. */
 type Judge = (server: string, tool: string) => Decision | undefined;
 
+/** The client's own entries for a server, whose names may have had to change on the way into ambit.yaml. */
+function entriesFor(client: Client): (server: string) => [string, unknown][] {
+  const entries = [...client.userServers, ...client.projectServers].flatMap(({ file, at }) =>
+    Object.entries(new SettingsFile(file).object(at)),
+  );
+  return (server) => entries.filter(([name]) => serverNameFor(name) === server);
+}
+
 function permissionsJudge(client: Client): Judge {
   const files = client.permissionFiles.map((file) => new SettingsFile(file));
+  const entriesOf = entriesFor(client);
+  // Cursor's editor keeps a list apart from that of its command line.
+  const listed = files.flatMap((file) => file.list(["mcpAllowlist"])).map((rule) => `Mcp(${rule})`);
   const lists = DECISIONS.map((decision) => ({
     decision,
-    rules: files.flatMap((file) => file.list(["permissions", decision])).map(String),
+    rules: [
+      ...files.flatMap((file) => file.list(["permissions", decision])).map(String),
+      ...(decision === "allow" ? listed : []),
+    ],
   }));
   const safe = (name: string): string => name.replace(/[^\w*-]/g, "_");
   return (server, tool) => {
-    const names =
-      client.name === "cursor"
-        ? [`Mcp(${server}:${tool})`]
-        : [`mcp__${safe(server)}__${safe(tool)}`, `mcp__${safe(server)}`];
+    const names = [server, ...entriesOf(server).map(([name]) => name)].flatMap((name) =>
+      client.name === "cursor" ? [`Mcp(${name}:${tool})`] : [`mcp__${safe(name)}__${safe(tool)}`, `mcp__${safe(name)}`],
+    );
     // Claude Code ignores an allow rule that names no server.
     const counts = (rule: string, decision: Decision): boolean =>
       decision !== "allow" || /^(Mcp\(|mcp__[^*]+(__.*)?$)/.test(rule);
@@ -45,11 +59,9 @@ function permissionsJudge(client: Client): Judge {
 }
 
 function codexJudge(client: Client): Judge {
-  const entries = [...client.userServers, ...client.projectServers].flatMap(({ file, at }) =>
-    Object.entries(new SettingsFile(file).object(at)),
-  );
+  const entriesOf = entriesFor(client);
   return (server, tool) => {
-    const own = entries.filter(([name, entry]) => serverNameFor(name) === server && isObject(entry));
+    const own = entriesOf(server).filter(([, entry]) => isObject(entry));
     const setting = (...path: string[]): unknown =>
       own.map(([, entry]) => valueAt(entry, path)).findLast((value) => value !== undefined);
     const [enabled, disabled] = [setting("enabled_tools"), setting("disabled_tools")];
@@ -76,32 +88,40 @@ export function rulesOf(client: Client, servers: readonly Server[]): Rules {
   return rules;
 }
 
-/** An ask beats an allow, so a tool that the client allowed must leave the agent's ask lists, or it would be asked anew. */
-function liftAsks(document: Document, config: Config, agent: string, allowed: readonly string[]): string[] {
+/**
+ * An ask beats an allow, so a tool that the client allowed would be asked anew. It leaves the agent's own ask lists,
+ * and is exempted from wildcards, which must go on covering the tools that a server adds later.
+ */
+function liftAsks(
+  document: Document,
+  config: Config,
+  agent: string,
+  allowed: readonly string[],
+): { exempt: string[]; notes: string[] } {
   const rolesOf = (name: string): Set<string> => withAncestors(config.agents[name]?.roles ?? [], config.roles);
   const others = Object.keys(config.agents).filter((name) => name !== agent);
-  const notes: string[] = [];
+  const tools = allowed.filter((name) => !name.startsWith("@"));
+  const [exempt, notes]: [string[], string[]] = [[], []];
   for (const role of rolesOf(agent)) {
     const shared = others.some((other) => rolesOf(other).has(role));
     const list = document.getIn(["roles", role, "ask"], true);
     for (const [at, pattern] of [...(config.roles[role]?.ask ?? []).entries()].reverse()) {
-      const held = allowed.filter((name) => matchesGlob(pattern, name));
-      if (held.length === 0) continue;
-      if (!shared && allowed.includes(pattern) && isSeq(list)) list.delete(at);
-      else
-        notes.push(
-          `Still asked, by "${pattern}" in the role ${role}, which covers other tools or agents too: ${held.join(", ")}.`,
+      if (!tools.includes(pattern))
+        exempt.push(
+          ...tools.filter((name) => matchesAction(pattern, { name, group: groupOf(name.split("__")[0] ?? "") })),
         );
+      else if (!shared && isSeq(list)) list.delete(at);
+      else notes.push(`${pattern} is still asked: the role ${role} names it.`);
     }
   }
-  return notes;
+  return { exempt, notes };
 }
 
 /** Puts the rules into a role that only this agent has. Gives notes for the user. */
 export function addRole(file: TextFile, config: Config, agent: string, role: string, rules: Rules): string[] {
   const document = parseDocument(file.text);
   const untouched = document.toString();
-  const notes = liftAsks(document, config, agent, rules.allow);
+  const { exempt, notes } = liftAsks(document, config, agent, rules.allow);
   const existing: Role | undefined = config.roles[role];
   const ensure = (...path: string[]): void => {
     if (!isObject(valueAt(document.toJS(), path))) document.setIn(path, document.createNode({}));
@@ -113,6 +133,7 @@ export function addRole(file: TextFile, config: Config, agent: string, role: str
     document.setIn(path, document.createNode(all, { flow: all.join().length < 70 }));
   };
   for (const decision of DECISIONS) extend(["roles", role, decision], existing?.[decision] ?? [], rules[decision]);
+  extend(["roles", role, "exempt"], existing?.exempt ?? [], exempt);
   if (document.hasIn(["roles", role])) extend(["agents", agent, "roles"], config.agents[agent]?.roles ?? [], [role]);
   if (document.toString() !== untouched) {
     file.text = file.path.endsWith(".json")

@@ -6,7 +6,13 @@ export const OPERATOR = "operator";
 export const ANONYMOUS = "anonymous";
 export const MEGABYTE = 1024 * 1024;
 
-const role = z.strictObject({ inherits: stringList, allow: stringList, ask: stringList, deny: stringList });
+const role = z.strictObject({
+  inherits: stringList,
+  allow: stringList,
+  ask: stringList,
+  deny: stringList,
+  exempt: stringList.describe("Actions, by exact name, that wildcards and groups under `ask` skip. It grants nothing."),
+});
 
 const agent = z.strictObject({
   type: z.string().default("assistant"),

@@ -43,9 +43,13 @@ export function ruleFor(
 ): Rule {
   if (action.humanOnly) return { decision: "deny", rule: "human-only" };
   if (!typeAllows(authority.type, action)) return { decision: "deny", rule: `type:${authority.type.name}` };
+  const skips = (pattern: string): boolean =>
+    pattern !== action.name && [...authority.roles].some((role) => roles[role]?.exempt.includes(action.name));
   for (const decision of ["deny", "ask", "allow"] as const) {
     for (const role of authority.roles) {
-      const pattern = roles[role]?.[decision].find((candidate) => matchesAction(candidate, action));
+      const pattern = roles[role]?.[decision].find(
+        (candidate) => matchesAction(candidate, action) && !(decision === "ask" && skips(candidate)),
+      );
       if (pattern) return { decision, rule: `role:${role}:${decision}:${pattern}` };
     }
   }
