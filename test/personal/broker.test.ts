@@ -1,5 +1,6 @@
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
+import { issueCredential, newToken } from "../../src/kernel/identity/credentials.ts";
 import { serveHttp } from "../support/http.ts";
 import { onBothStores } from "../support/postgres.ts";
 import { makeProject, refusal, startProject } from "../support/project.ts";
@@ -69,7 +70,10 @@ onBothStores("the /broker routes", (storeEnv) => {
       contacts: [{ displayName: "Example", contactBrokerId: DID, trustLevel: "close", channels: [{}] }],
       routines: [{ name: "Review", enabled: false }],
       tools: [{ name: "Weather" }],
+      social: expect.any(Object),
+      sharedGraphs: expect.anything(),
     });
+    expect(await ask("GET /channels")).toEqual({ http: 200, channels: [] });
     expect(await ask(`DELETE /conversations/${id}`)).toMatchObject({ success: true, conversationId: id });
     expect((await ask(`GET /conversations/${id}`)).http).toBe(404);
   });
@@ -129,4 +133,19 @@ test("a registered tool can be used only between its approval and its removal", 
   expect((await agent.call("whoami")).labels).toEqual(["untrusted"]);
   await node.operator.call("unregister_tool", { id: tool.id });
   expect(await codeOf(tool)).toBe("unknown_action");
+});
+
+test("a peer sees the owner's presence only as far as its contact allows", async () => {
+  const { operator, kernel, as } = await startProject({ config });
+  const [token, principal] = [newToken(), { kind: "peer", name: "example", roles: ["staff"], did: DID }];
+  await kernel.commit((tx) => issueCredential(tx, { principal, token }));
+  const seenAfter = async (action, input) => {
+    await operator.call(action, input);
+    return (await as(token).call("get_presence")).status;
+  };
+  expect(await seenAfter("set_presence", { status: "busy" })).toBe("offline");
+  expect(await seenAfter("save_contact", { name: "Example", did: DID })).toBe("busy");
+  expect(await seenAfter("set_presence", { visibleTo: "close" })).toBe("offline");
+  expect(await seenAfter("save_contact", { name: "Example", did: DID, trustLevel: "family" })).toBe("busy");
+  expect(await seenAfter("set_presence", { status: "invisible" })).toBe("offline");
 });
