@@ -126,3 +126,12 @@ test("an agent's text cannot disguise itself in the inbox", async () => {
     (await project.cli(["call", "await_approval", JSON.stringify({ id }), "--as", "coder", "--json"])).json().done,
   ).toBe("send");
 });
+
+test("a JSON file may have comments, and its mistakes keep their lines", async () => {
+  const project = makeProject({
+    files: { "ambit.json": '{\n  // "old": 1,\n  "name": "a//b", /* x */\n  "rolse": {}\n}' },
+  });
+  expect((await refusal(project.start({ configFile: project.path("ambit.json") }))).message).toMatch(
+    /^ambit\.json:4: Unknown key "rolse"[^\n]*$/,
+  );
+});

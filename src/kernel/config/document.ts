@@ -1,4 +1,5 @@
 import { closest, distance } from "fastest-levenshtein";
+import { stripComments } from "jsonc-parser";
 import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from "yaml";
 import { z } from "zod";
 import { AmbitError, messageOf } from "../../protocols/problem.ts";
@@ -36,7 +37,9 @@ export class UserDocument {
     this.#file = file;
     if (text.includes("\0"))
       throw invalidFile([{ file, line: 1, message: "This is not UTF-8 text. Save it as UTF-8." }]);
-    this.#document = parseDocument(text, { lineCounter: this.#lines, prettyErrors: false, merge: true });
+    // Editors allow comments in JSON files. Blanking them keeps every line where it is.
+    const source = /\.jsonc?$/i.test(file) ? stripComments(text, " ") : text;
+    this.#document = parseDocument(source, { lineCounter: this.#lines, prettyErrors: false, merge: true });
     const [error] = this.#document.errors;
     if (error) {
       const hint = /^(Plain value cannot start|Alias|Missing , or :)/.test(error.message)
