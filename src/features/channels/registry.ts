@@ -2,11 +2,26 @@ import { hash } from "node:crypto";
 import type { Kernel } from "../../kernel/feature.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { network } from "../../services/network/index.ts";
-import type { Driver } from "./driver.ts";
+import type { Driver, Surroundings } from "./driver.ts";
 import { type Channel, channelSettings } from "./settings.ts";
-import { loadDriver } from "./types.ts";
 
 const SECRET_FIELDS = new Set(["botToken", "appToken", "token", "password", "secret"]);
+
+/** Each driver, and its library, loads only when a channel of its type is configured. */
+async function loadDriver(channel: Channel, world: Surroundings): Promise<Driver> {
+  switch (channel.type) {
+    case "slack":
+      return (await import("./drivers/slack.ts")).slackDriver(channel);
+    case "discord":
+      return (await import("./drivers/discord.ts")).discordDriver(channel);
+    case "matrix":
+      return (await import("./drivers/matrix.ts")).matrixDriver(channel, world);
+    case "email":
+      return (await import("./drivers/email.ts")).emailDriver(channel, world);
+    case "webhook":
+      return (await import("./drivers/webhook.ts")).webhookDriver(channel, world);
+  }
+}
 
 /** The configured channels, and a driver for each that follows its configuration and secrets. */
 export class Registry {

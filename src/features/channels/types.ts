@@ -1,4 +1,3 @@
-import type { Driver, Surroundings } from "./driver.ts";
 import type { Channel } from "./settings.ts";
 
 interface Traits {
@@ -22,19 +21,3 @@ export const TRAITS: Readonly<Record<Channel["type"], Traits>> = {
   email: { maxLength: UNSPLIT, room: /^[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[a-z0-9.-]{1,253}$/i, decides: false },
   webhook: { maxLength: UNSPLIT, room: /^$/, decides: false },
 };
-
-/** Each driver, and its library, loads only when a channel of its type is configured. */
-export async function loadDriver(channel: Channel, world: Surroundings): Promise<Driver> {
-  switch (channel.type) {
-    case "slack":
-      return (await import("./drivers/slack.ts")).slackDriver(channel);
-    case "discord":
-      return (await import("./drivers/discord.ts")).discordDriver(channel);
-    case "matrix":
-      return (await import("./drivers/matrix.ts")).matrixDriver(channel, world);
-    case "email":
-      return (await import("./drivers/email.ts")).emailDriver(channel, world);
-    case "webhook":
-      return (await import("./drivers/webhook.ts")).webhookDriver(channel, world);
-  }
-}
