@@ -102,6 +102,10 @@ test("the state folder, the hook settings and the operator's commands are refuse
       "cd .. ; cat state/master.key",
       "echo {}>.claude/settings.local.json",
       "rm -r .codex",
+      "ls > .mcp.json",
+      "cat a.json >>.mcp.json",
+      "git diff --output=.mcp.json",
+      "git checkout .mcp.json",
     ].map(shell),
   ];
   for (const call of refused) expect(await hook.use(...call), JSON.stringify(call)).toContain("[protected]");
@@ -114,7 +118,9 @@ test("the state folder, the hook settings and the operator's commands are refuse
       "grep ambit README.md",
       "cat > notes.md <<'END'\nambit apply\nEND",
       "ambit doctor",
-      "ls .claude",
+      "ls .claude 2>/dev/null",
+      "cat .mcp.json > copy.json",
+      "git add ambit.yaml .mcp.json && git commit -m 'Add Ambit'",
       "rg x",
       "echo 'open",
     ].map(shell),

@@ -9,6 +9,7 @@ import { isWithin } from "./paths.ts";
 export interface Reach {
   readonly paths: readonly string[];
   readonly searched?: readonly string[];
+  readonly redirected?: readonly string[];
   readonly commands?: readonly (readonly string[])[];
   readonly writes: boolean;
 }
@@ -17,8 +18,12 @@ const HOOK_SETTINGS =
   /[/\\](\.claude[/\\]settings[\w.]*\.json|\.codex[/\\](hooks\.json|config\.toml)|\.claude\.json|managed-settings\.json)$/i;
 /** These may be looked at, but a change could remove the hook or make the relay another agent. */
 const WIRING = /[/\\](\.claude|\.codex|\.mcp\.json)$/i;
-const LOOKS_ONLY = /^(ls|tree|stat|test|cd)$/;
+const LOOKS_ONLY = /^(ls|stat|test|cd|cat|head|tail|wc|grep|git (add|commit|diff|log|show|status))$/;
 const HARMLESS = /^(help|doctor|--help|-h|--version|-V)$/;
+
+/** Whether a command leaves the files that it names as they are, redirection aside. */
+const looksOnly = ([program = "", ...args]: readonly string[]): boolean =>
+  LOOKS_ONLY.test(program === "git" ? `git ${args[0]}` : program) && !args.some((arg) => arg.startsWith("--out"));
 
 const refuse = (rule: string, what: string): Verdict => ({
   decision: "deny",
@@ -38,19 +43,21 @@ export class Guard {
     this.#settings = settings;
   }
 
-  verdict({ paths, searched = [], commands, writes }: Reach): Verdict | undefined {
+  verdict({ paths, searched = [], redirected = [], commands, writes }: Reach): Verdict | undefined {
     if (paths.some((path) => isWithin(path, this.#home)) || searched.some((folder) => isWithin(this.#home, folder)))
       return refuse("state-folder", "This reaches Ambit's state folder.");
     if (commands?.some((words) => this.#isOperatorCommand(words, paths)))
       return refuse("operator-command", "The ambit command acts as the operator.");
-    const changes = writes && !commands?.every(([program = ""]) => LOOKS_ONLY.test(program));
+    const changes = writes && !commands?.every(looksOnly);
     const linked = this.#settings().map((file) => realPath(file));
-    const hit = paths.find(
-      (path) =>
-        HOOK_SETTINGS.test(path) ||
-        linked.includes(path) ||
-        (changes && (WIRING.test(path) || (!commands && isWithin(path, this.#program)))),
-    );
+    const hit =
+      redirected.find((path) => WIRING.test(path)) ??
+      paths.find(
+        (path) =>
+          HOOK_SETTINGS.test(path) ||
+          linked.includes(path) ||
+          (changes && (WIRING.test(path) || (!commands && isWithin(path, this.#program)))),
+      );
     return hit === undefined
       ? undefined
       : refuse("hook-settings", `${hit} is part of how this client is connected to Ambit.`);

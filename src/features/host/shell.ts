@@ -12,6 +12,8 @@ export interface ShellReading {
   readonly paths: readonly string[];
   /** What a recursive search goes through. */
   readonly searched: readonly string[];
+  /** The files that `>` writes to. */
+  readonly redirected: readonly string[];
 }
 
 const TOKEN = /'([^']*)'|"([^"\\]*(?:\\.[^"\\]*)*)"|\\(.)|(\|\||[;&|()`\n])|([\s<>]+?)|([^'"\\;&|()`\s<>]+|.)/gs;
@@ -21,18 +23,25 @@ const SHELL = /^((ba|z|da|k|fi)?sh|eval)$/;
 const MAX_NESTING = 4;
 const MAX_PATH_LENGTH = 1024;
 
-/** `piped` is set if its input is another command's output. */
-type Words = string[] & { piped?: boolean };
+/** `piped` is set if its input is another command's output. `targets` are its words that follow a `>`. */
+type Words = string[] & { piped?: boolean; targets?: string[] };
 
 function simpleCommands(text: string): Words[] {
   const commands: Words[] = [[]];
   let word: string | undefined;
+  let redirects = false;
   for (const [, single, double, escaped, separator, space, plain] of `${text}\n`.matchAll(TOKEN)) {
     if (separator === undefined && space === undefined) {
       word = (word ?? "") + (single ?? double?.replace(/\\(["\\$`])/g, "$1") ?? escaped?.replace("\n", "") ?? plain);
       continue;
     }
-    if (word) commands.at(-1)?.push(word);
+    const words = commands.at(-1);
+    if (word && words) {
+      words.push(word);
+      words.targets ??= [];
+      if (redirects) words.targets.push(word);
+    }
+    redirects = space === ">" || (redirects && !word);
     word = undefined;
     if (separator) commands.push(Object.assign([], { piped: separator === "|" }));
   }
@@ -96,6 +105,7 @@ export function readShell(text: string, cwd: string, variables: Environment): Sh
   const paths = new Set<string>();
   const seen = new Set<string>();
   const searched: string[] = [];
+  const redirected: string[] = [];
   const commands = allCommands(text);
   let folder = cwd;
   const place = (word: string): string => {
@@ -110,6 +120,8 @@ export function readShell(text: string, cwd: string, variables: Environment): Sh
       seen.add(word);
       for (const path of matchesOf(place(word))) paths.add(path);
     }
+    for (const word of words.targets ?? [])
+      if (word.length <= MAX_PATH_LENGTH && !word.includes("\0")) redirected.push(...matchesOf(place(word)));
     const command = fromProgram(words);
     if (searchesFolders(command)) {
       // The first operand is the pattern.
@@ -127,5 +139,5 @@ export function readShell(text: string, cwd: string, variables: Environment): Sh
       seen.clear();
     }
   }
-  return { commands: commands.map(fromProgram), paths: [...paths], searched };
+  return { commands: commands.map(fromProgram), paths: [...paths], searched, redirected };
 }
