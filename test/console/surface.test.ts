@@ -91,6 +91,9 @@ onBothStores("the console", (database) => {
     expect(hourly).toMatchObject({ used: 3, limit: 9, windowMs: 3_600_000 });
     expect(hourly.slots[0].amount).toBe(1);
     expect(hourly.slots[0].ago).toBeGreaterThan(1_700_000);
+    expect(await node.operator.call("get_logged_spend", { agent: "coder" })).toMatchObject([
+      { meter: "calls", used: 3, windowMs: 86_400_000, slots: [{ amount: 1 }, { amount: 2 }] },
+    ]);
     expect(await node.operator.call("list_run_reads", { run: one.id })).toMatchObject({
       labels: ["untrusted"],
       reads: [{ action: "read_labelled" }],

@@ -13,6 +13,8 @@ import type { Sources } from "../../services/sources/sources.ts";
 
 const WINDOW = 2000;
 const MAX_SHOWN = 30;
+const DAY_MS = 86_400_000;
+const SLOTS = 60;
 
 export const viewActions = ({ log, store, catalog, identity, now }: Kernel, sources: Sources) => [
   defineAction({
@@ -66,6 +68,27 @@ export const viewActions = ({ log, store, catalog, identity, now }: Kernel, sour
     description: "For each limit of an agent's budget, what was spent when in its window.",
     input: z.object({ agent: nameSchema }),
     run: ({ agent }) => spendHistory(store.db, identity.preview(agent).accounts, now()),
+  }),
+  defineAction({
+    ...OPERATOR_READ,
+    name: "get_logged_spend",
+    description: `What an agent spent when, with or without a budget: in the last day, or its last ${WINDOW} calls if they are more recent.`,
+    input: z.object({ agent: nameSchema }),
+    async run({ agent }) {
+      const entries = await log.list({ agent, endedOnly: true, limit: WINDOW });
+      const calls = entries.map(({ at, cost }) => ({ ago: now() - Date.parse(at), cost })).reverse();
+      const windowMs = Math.min(DAY_MS, calls.length === WINDOW ? Math.max(calls[0]?.ago ?? 0, 1) : DAY_MS);
+      return (["calls", "tokens", "usd"] as const).flatMap((meter) => {
+        const sums = new Map<number, number>();
+        for (const { ago, cost } of calls) {
+          const slot = Math.floor((ago / windowMs) * SLOTS);
+          if (ago <= windowMs && cost?.[meter]) sums.set(slot, (sums.get(slot) ?? 0) + cost[meter]);
+        }
+        const slots = [...sums].map(([slot, amount]) => ({ ago: (slot * windowMs) / SLOTS, amount }));
+        const used = slots.reduce((sum, { amount }) => sum + amount, 0);
+        return used > 0 ? [{ meter, used, windowMs, slots }] : [];
+      });
+    },
   }),
   defineAction({
     ...OPERATOR_READ,
