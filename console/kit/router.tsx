@@ -3,7 +3,7 @@ import { signal } from "./signal.ts";
 
 export interface PageDefinition {
   readonly title: string;
-  /** Its place in the menu: Inbox is 10, Activity 20, Agents 30, Servers 80. Without one it is not in the menu. */
+  /** Its place in the menu: Inbox is 10, and from 50 up each ten is a section (shell/menu.tsx). Without one it is not in the menu. */
   readonly order?: number;
   readonly component: ComponentType;
   /** Shown beside its name in the menu. */

@@ -158,4 +158,4 @@ function Servers(): ReactNode {
   );
 }
 
-export default definePage({ title: "Servers", order: 80, component: Servers });
+export default definePage({ title: "Servers", order: 45, component: Servers });

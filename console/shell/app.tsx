@@ -15,6 +15,7 @@ import {
 import { connection, follow, queries } from "../kit/live.ts";
 import { forgetSession, session, signInProblem } from "../kit/session.ts";
 import { signal } from "../kit/signal.ts";
+import { Menu } from "./menu.tsx";
 import { Switches } from "./switches.tsx";
 
 const PAGES = new Map(
@@ -22,7 +23,6 @@ const PAGES = new Map(
     ([file, page]) => [file.slice("../pages/".length, -".tsx".length), page],
   ),
 );
-const MENU = [...PAGES].filter(([, { order }]) => order).sort(([, a], [, b]) => (a.order ?? 0) - (b.order ?? 0));
 
 const hidden = signal(document.hidden);
 document.addEventListener("visibilitychange", () => hidden.set(document.hidden));
@@ -94,19 +94,13 @@ function Shell({ token }: { token: string }): ReactNode {
         </span>
         <Switches state={node?.controls["*"]} />
       </header>
-      <nav aria-label="Pages">
-        {MENU.map(([each, { title, badge: Count }]) => (
-          <Link key={each} to={`/${each}`} aria-current={each === name ? "page" : undefined}>
-            {title}
-            {Count && <Count />}
-          </Link>
-        ))}
+      <Menu pages={[...PAGES]} current={name}>
         {me && (
           <ActionButton action="revoke_token" input={{ id: me.run }} onDone={signOut} className="sign-out">
             Sign out
           </ActionButton>
         )}
-      </nav>
+      </Menu>
       <main>
         {state === "lost" && <Notice tone="warn">The node is not answering, so this page may be out of date.</Notice>}
         <Contained key={name}>{page ? <page.component /> : <Empty title="There is no such page" />}</Contained>

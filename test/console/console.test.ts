@@ -141,6 +141,15 @@ browserTest("an agent's text stays text, and a phone can approve always within a
   expect((await refusal(coder.call("send", { path: "elsewhere/b.txt" }))).code).toBe("approval_pending");
   await button(page, "Withdraw").click();
   await page.getByText("No standing approvals").waitFor();
+
+  await page.setViewportSize(PHONE);
+  expect(await page.getByRole("navigation").getByRole("link").count()).toBe(3);
+  await button(page, "More").click();
+  await goTo(page, "Peers");
+  await page.getByRole("heading", { name: "Peers", exact: true }).waitFor();
+  expect(await page.getByRole("navigation").getByRole("link").count()).toBe(3);
+  await goTo(page, "Agents");
+  await page.getByText("calls with no limit").waitFor();
 });
 
 browserTest("the timeline pages and filters, shows lineage, and a credential can be revoked", async () => {
