@@ -103,4 +103,4 @@ function Channels(): ReactNode {
   );
 }
 
-export default definePage({ title: "Channels", order: 75, component: Channels });
+export default definePage({ title: "Channels", order: 62, component: Channels });

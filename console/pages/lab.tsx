@@ -129,4 +129,4 @@ function Lab(): ReactNode {
   );
 }
 
-export default definePage({ title: "Lab", order: 75, component: Lab });
+export default definePage({ title: "Lab", order: 54, component: Lab });
