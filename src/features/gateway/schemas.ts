@@ -1,32 +1,11 @@
 /** Other people's JSON Schemas: checking inputs against them, and showing them so that no client chokes. */
 import { isSpecType } from "@modelcontextprotocol/client";
-import { Ajv, type ValidateFunction } from "ajv";
-import { Ajv2020 } from "ajv/dist/2020.js";
+import type { ValidateFunction } from "ajv";
 import { type InputSchema, invalidInput } from "../../kernel/action.ts";
 import { isObject, type JsonObject } from "../../protocols/json.ts";
+import { compileSchema } from "../../protocols/json-schema.ts";
 import { headerValue } from "../../protocols/mcp.ts";
 import type { Definition } from "./connect.ts";
-
-const OPTIONS = {
-  // In binary, 19.99 is not quite a multiple of 0.01.
-  multipleOfPrecision: 4,
-  // Or else every input would seem to have a `constructor`.
-  ownProperties: true,
-  strict: false,
-  validateFormats: false,
-  validateSchema: false,
-  meta: false,
-  logger: false,
-} as const;
-
-/** Gives nothing for a schema that does not compile. Each has its own Ajv, so that two `$id`s cannot clash. */
-function compile({ $schema, $async: _, ...schema }: JsonObject): ValidateFunction | undefined {
-  try {
-    return new (/draft-0/.test(String($schema)) ? Ajv : Ajv2020)(OPTIONS).compile(schema);
-  } catch {
-    return undefined;
-  }
-}
 
 /** Compiled on first use. Where the schema is broken, the server's own checks are the only ones. */
 export function upstreamInput(given: unknown): InputSchema<JsonObject> {
@@ -36,7 +15,7 @@ export function upstreamInput(given: unknown): InputSchema<JsonObject> {
     jsonSchema: () => schema,
     parse(value) {
       if (!isObject(value)) throw invalidInput([{ path: "", message: "expected an object" }]);
-      if (validate === null) validate = compile(schema);
+      if (validate === null) validate = compileSchema(schema);
       if (!validate || validate(value)) return value;
       throw invalidInput(
         (validate.errors ?? []).map(({ instancePath, message = "is invalid", params }) => ({
@@ -101,7 +80,7 @@ function shownInput(given: unknown): JsonObject {
 
 /** An output schema that some client would refuse is left out. The results are the same without it. */
 function shownOutput(schema: unknown): JsonObject | undefined {
-  if (!isObject(schema) || (schema.type ?? (schema.properties && "object")) !== "object" || !compile(schema))
+  if (!isObject(schema) || (schema.type ?? (schema.properties && "object")) !== "object" || !compileSchema(schema))
     return undefined;
   return { ...schema, type: "object" };
 }
