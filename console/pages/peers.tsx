@@ -1,4 +1,5 @@
 import type { ReactNode } from "react";
+import { alarmText } from "../../src/features/witness/alarm.ts";
 import {
   ActionButton,
   Badge,
@@ -34,7 +35,7 @@ function Peers(): ReactNode {
   const logOf = (name: string): ReactNode => {
     const seen = witness?.witnessed.find(({ peer }) => peer === name);
     return (
-      seen && <Badge tone={seen.alarm ? "bad" : "good"}>{seen.alarm ? "rewritten" : `${seen.size} witnessed`}</Badge>
+      seen && <Badge tone={seen.alarm ? "bad" : "good"}>{seen.alarm ? seen.status : `${seen.size} witnessed`}</Badge>
     );
   };
   return (
@@ -43,7 +44,7 @@ function Peers(): ReactNode {
         ({ peer, alarm }) =>
           alarm && (
             <Notice key={peer} tone="bad">
-              <Text>{`${peer} has rewritten its log. ${alarm.reason}`}</Text>
+              <Text>{alarmText(peer, alarm)}</Text>
             </Notice>
           ),
       )}

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { verifyCosignature } from "../../src/protocols/cosignature.ts";
 import { pair } from "../support/peers.ts";
 import { onBothStores } from "../support/postgres.ts";
-import { makeProject, refusal, startProject } from "../support/project.ts";
+import { makeProject, ON_SQLITE, refusal, startProject } from "../support/project.ts";
 
 const grow = async (node, entries) => {
   for (let n = 0; n < entries; n++) await node.operator.call("resume", {});
@@ -47,6 +47,49 @@ onBothStores("Witnessing", (storeEnv) => {
     await witness.operator.call("approve", { id: item.id });
     expect((await check()).status).toBe("consistent");
   });
+});
+
+test("a recorded restore is told from a rewrite, and cannot cover for one", async () => {
+  const project = makeProject({ config: {}, env: ON_SQLITE });
+  const witness = await startProject({ config: {} });
+  let node = await project.start();
+  const port = Number(new URL(node.url).port);
+  const check = () => witness.operator.call("witness_peer", { peer: "beta" });
+  const backUp = (folder) => project.cli(["backup", folder]);
+  async function restore(folder) {
+    await node.stop();
+    expect((await project.cli(["restore", folder, "--replace"])).code).toBe(0);
+    node = await project.start({ port });
+  }
+  await pair(witness, node);
+  await backUp("early");
+  await grow(node, 3);
+  const first = await check();
+  await grow(node, 3);
+  await backUp("late");
+  await grow(node, 10);
+  const last = await check();
+
+  await restore("late");
+  const { status, alarm } = await check();
+  expect(status).toBe("restored");
+  expect(alarm.restore).toMatchObject({ lost: last.size - alarm.restore.size, confirmed: first.size });
+  expect(await witness.operator.call("doctor", {})).toContainEqual(
+    expect.objectContaining({ subject: "log of beta", status: "warning" }),
+  );
+  const [item] = await witness.operator.call("list_inbox", {});
+  expect(item.kind).toBe("log_restored");
+  await witness.operator.call("approve", { id: item.id });
+  expect((await check()).status).toBe("consistent");
+  await grow(node, 60);
+  await check();
+
+  // Another history from an early point, which then records a restore of itself.
+  await restore("early");
+  await grow(node, 40);
+  await backUp("forged");
+  await restore("forged");
+  expect((await check()).status).toBe("rewritten");
 });
 
 test("paired nodes co-sign each other's checkpoints unasked", async () => {

@@ -1,12 +1,11 @@
 import type { Command } from "commander";
+import { alarmText } from "../../features/witness/alarm.ts";
 import type { Sighting } from "../../features/witness/witness.ts";
 import { table } from "../output.ts";
 import { inProject } from "../project.ts";
 
 const describe = ({ peer, size, seenAt, alarm }: Sighting): string =>
-  alarm
-    ? `${peer} has REWRITTEN its log. ${alarm.reason}`
-    : `${peer}'s log was consistent at ${size} entries, ${seenAt}.`;
+  alarm ? alarmText(peer, alarm) : `${peer}'s log was consistent at ${size} entries, ${seenAt}.`;
 
 export function witnessCommands(program: Command): void {
   const witness = program.command("witness").description("check that peers have not rewritten their logs");

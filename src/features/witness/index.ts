@@ -1,4 +1,5 @@
 /** Peers witness each other's logs, so that rewriting history is caught even with the node's own key in hand. */
+
 import { z } from "zod";
 import { defineAction, type Signatures } from "../../kernel/action.ts";
 import { OPERATOR_READ, OPERATOR_RECORD, plainText } from "../../kernel/actions/common.ts";
@@ -6,14 +7,17 @@ import { defineSettings } from "../../kernel/config/settings.ts";
 import type { Feature, Finding, Kernel } from "../../kernel/feature.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
 import { matchesGlob } from "../../kernel/identity/rules.ts";
+import type { DecisionHandler } from "../../kernel/inbox/inbox.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import { openCheckpoint } from "../../protocols/checkpoint.ts";
 import { verifyCosignature } from "../../protocols/cosignature.ts";
 import { proveConsistency } from "../../protocols/merkle.ts";
 import { AmbitError, messageOf } from "../../protocols/problem.ts";
 import { type Peer, type Peers, peerName, peers as peersService } from "../../services/peers/index.ts";
+import { alarmText } from "./alarm.ts";
+import { recordOfRestore } from "./restore.ts";
 import { witnessMigrations } from "./tables.ts";
-import { LOG_KEY, REWRITTEN, type Sighting, sightingOf, Witness } from "./witness.ts";
+import { LOG_KEY, RESTORED, REWRITTEN, type Sighting, sightingOf, Witness } from "./witness.ts";
 
 declare module "../../kernel/action.ts" {
   interface Actions extends Signatures<typeof witnessActions> {}
@@ -35,8 +39,12 @@ const MISSED_CHECKS = 6;
 const isWitness = (kernel: Kernel, { did, name }: Peer): boolean =>
   did !== undefined && kernel.config.read(settings).witness.peers.some((pattern) => matchesGlob(pattern, name));
 
-const forget = (tx: Tx, did: string): Promise<unknown> =>
-  tx.db.deleteFrom("witnessed_logs").where("did", "=", did).execute();
+async function forget({ db }: Tx, did: string): Promise<void> {
+  for (const table of ["witnessed_logs", "witnessed_heads"] as const)
+    await db.deleteFrom(table).where("did", "=", did).execute();
+}
+
+const decided: DecisionHandler = (tx, { status }, did) => status === "approved" && forget(tx, String(did));
 
 async function sightings(kernel: Kernel, peers: Peers): Promise<Sighting[]> {
   const rows = await kernel.store.db.selectFrom("witnessed_logs").selectAll().execute();
@@ -63,15 +71,27 @@ const witnessActions = (kernel: Kernel, peers: Peers, witness: Witness) => {
       name: "checkpoint_since",
       effect: "read",
       description: "A signed checkpoint of this node's log, with the proof that it extends an earlier size.",
-      input: z.object({ since: z.int().min(0) }),
-      async run({ since }) {
+      input: z.object({
+        since: z.int().min(0),
+        until: z.int().min(0).optional().describe("End the proof at this size."),
+      }),
+      async run({ since, until = Number.POSITIVE_INFINITY }) {
         const { key, note, size } = await kernel.checkpoints.sign();
+        const end = Math.min(size, until);
         return {
           key,
           note,
-          proof: since > 0 && since <= size ? await proveConsistency(kernel.log.subtrees, since, size) : [],
+          proof: since > 0 && since <= end ? await proveConsistency(kernel.log.subtrees, since, end) : [],
         };
       },
+    }),
+    defineAction({
+      ...forWitnesses,
+      name: "last_restore",
+      effect: "read",
+      description: "The log's last record of a restore below an index, with its proof in the log of the given size.",
+      input: z.object({ before: z.int().min(0), size: z.int().min(0) }),
+      run: async ({ before, size }) => recordOfRestore(kernel, before, Math.min(size, (await kernel.log.head()).size)),
     }),
     defineAction({
       ...forWitnesses,
@@ -100,7 +120,7 @@ const witnessActions = (kernel: Kernel, peers: Peers, witness: Witness) => {
       effect: "act",
       description: "Check now that a peer's log extends what this node saw before, and co-sign it.",
       input: z.object({ peer: peerName }),
-      failed: ({ status }: Sighting) => status === "rewritten",
+      failed: ({ status }: Sighting) => status !== "consistent",
       run: ({ peer }) => witness.check(peers.active(peer)),
     }),
     defineAction({
@@ -163,7 +183,8 @@ export const witness: Feature = {
       const seen = await sightings(kernel, peers);
       return watched().map(({ name, addedAt }): Finding => {
         const [subject, sighting] = [`log of ${name}`, seen.find(({ peer }) => peer === name)];
-        if (sighting?.alarm) return { subject, status: "error", message: `Rewritten. ${sighting.alarm.reason}` };
+        const alarm = sighting?.alarm;
+        if (alarm) return { subject, status: alarm.restore ? "warning" : "error", message: alarmText(name, alarm) };
         const silence = kernel.now() - (sighting ? Date.parse(sighting.seenAt) : addedAt);
         const message = sighting ? `Witnessed at ${sighting.size} entries, ${sighting.seenAt}.` : "Not witnessed yet.";
         return silence > MISSED_CHECKS * everyMs()
@@ -174,7 +195,7 @@ export const witness: Feature = {
 
     return {
       actions: witnessActions(kernel, peers, witness),
-      decisions: { [REWRITTEN]: (tx, { status }, did) => status === "approved" && forget(tx, String(did)) },
+      decisions: { [REWRITTEN]: decided, [RESTORED]: decided },
       start: () => kernel.every(Math.min(LOOK_EVERY_MS, everyMs()), "witness", round),
       health,
     };

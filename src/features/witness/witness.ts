@@ -1,4 +1,5 @@
 /** Checks that a peer's log has only grown, and co-signs its checkpoint. */
+
 import { hash } from "node:crypto";
 import { z } from "zod";
 import { parseInput } from "../../kernel/action.ts";
@@ -13,21 +14,25 @@ import { verifyConsistency } from "../../protocols/merkle.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import type { NoteSigner } from "../../protocols/signed-note.ts";
 import { type Peer, type Peers, principalName } from "../../services/peers/index.ts";
+import { alarmText } from "./alarm.ts";
+import { proofSchema, restoreBehind } from "./restore.ts";
 import type { Alarm, Witnessed } from "./tables.ts";
 
-/** The name of the pairing document that holds a node's log key, and of the inbox item for a rewritten log. */
-export const [LOG_KEY, REWRITTEN] = ["log-key", "log_rewritten"];
+/** The name of the pairing document that holds a node's log key, and the kinds of inbox item. */
+export const [LOG_KEY, REWRITTEN, RESTORED] = ["log-key", "log_rewritten", "log_restored"];
+
+const KEEP_HEADS_MS = 90 * 86_400_000;
 
 const offerSchema = z.object({
   key: plainText(500),
   note: plainText(2000).endsWith("\n"),
-  proof: z.array(z.hex().length(64)).max(128),
+  proof: proofSchema,
 });
 type Offer = z.output<typeof offerSchema>;
 
 export interface Sighting {
   readonly peer: string;
-  readonly status: "consistent" | "rewritten";
+  readonly status: "consistent" | "restored" | "rewritten";
   /** The size of the last checkpoint that this node co-signed. */
   readonly size: number;
   readonly checkpoint: string;
@@ -40,9 +45,9 @@ export const witnessedOf = (db: Db, did: string): Promise<Witnessed | undefined>
 
 export function sightingOf(peer: string, { note, log_key, seen_at, alarm }: Witnessed): Sighting {
   const seen = { size: openCheckpoint(note, log_key).size, checkpoint: note, seenAt: new Date(seen_at).toISOString() };
-  return alarm
-    ? { peer, status: "rewritten", ...seen, alarm: JSON.parse(alarm) as Alarm }
-    : { peer, status: "consistent", ...seen };
+  if (!alarm) return { peer, status: "consistent", ...seen };
+  const found = JSON.parse(alarm) as Alarm;
+  return { peer, status: found.restore ? "restored" : "rewritten", ...seen, alarm: found };
 }
 
 function alarmFor(last: Witnessed, offer: Offer | undefined): Alarm | undefined {
@@ -74,7 +79,8 @@ export class Witness {
     const last = await witnessedOf(this.#kernel.store.db, did);
     if (last?.alarm) return sightingOf(name, last);
     const offer = await this.#ask(peer, last);
-    const alarm = last && alarmFor(last, offer);
+    const found = last && alarmFor(last, offer);
+    const alarm = found && offer?.key === last.log_key ? await this.#explained(last, offer, found) : found;
     const row = await this.#kernel.commit(async (tx) => {
       const current = await witnessedOf(tx.db, did);
       // Another check got there first, and this proof does not start from what it stored.
@@ -86,6 +92,17 @@ export class Witness {
         .insertInto("witnessed_logs")
         .values({ did, ...seen })
         .onConflict((conflict) => conflict.column("did").doUpdateSet(seen))
+        .execute();
+      const { size, root } = openCheckpoint(offer.note, offer.key);
+      await tx.db
+        .deleteFrom("witnessed_heads")
+        .where("did", "=", did)
+        .where("seen_at", "<", tx.now - KEEP_HEADS_MS)
+        .execute();
+      await tx.db
+        .insertInto("witnessed_heads")
+        .values({ did, size, root, seen_at: tx.now })
+        .onConflict((conflict) => conflict.doNothing())
         .execute();
       return { did, ...seen };
     });
@@ -108,12 +125,23 @@ export class Witness {
     }
   }
 
+  /** Whatever goes wrong in asking, the alarm stands as a rewrite. */
+  async #explained({ did, note, log_key }: Witnessed, offer: Offer, found: Alarm): Promise<Alarm> {
+    const heads = { witnessed: openCheckpoint(note, log_key).size, now: openCheckpoint(offer.note, log_key) };
+    const ask = (action: string, input: unknown): Promise<unknown> => this.#peers.call(did, action, input);
+    const restore = await restoreBehind(this.#kernel, did, heads, ask).catch(() => undefined);
+    if (!restore) return found;
+    const { at, size, lost, confirmed } = restore;
+    const reason = `Its log records going back to ${size} entries at ${at}. ${lost} witnessed entries are gone, and the first ${confirmed} are confirmed unchanged.`;
+    return { ...found, reason, restore };
+  }
+
   async #raise(tx: Tx, peer: string, row: Witnessed, found: Alarm): Promise<Witnessed> {
     const alarm = JSON.stringify(found);
     await tx.db.updateTable("witnessed_logs").set({ alarm }).where("did", "=", row.did).execute();
-    const message = `${peer} has rewritten its log. ${found.reason} Approve only to accept its new history.`;
+    const message = `${alarmText(peer, found)} Approve only to accept its new history.`;
     await this.#kernel.inbox.raise(tx, {
-      kind: REWRITTEN,
+      kind: found.restore ? RESTORED : REWRITTEN,
       key: `${REWRITTEN}:${row.did}`,
       agent: principalName(peer),
       action: "accept_rewritten_log",
@@ -121,7 +149,7 @@ export class Witness {
       reasons: [{ rule: "witness", message }],
       data: row.did,
     });
-    this.#kernel.logger.error({ peer, reason: found.reason }, "A peer has rewritten its log");
+    this.#kernel.logger.error({ peer }, alarmText(peer, found));
     return { ...row, alarm };
   }
 }
