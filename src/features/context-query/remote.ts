@@ -28,7 +28,12 @@ const badReply = (peer: Peer): AmbitError =>
   new AmbitError("bad_peer_reply", `${peer.name} did not answer in GCP.`, { status: 502 });
 
 async function exchange(kernel: Kernel, call: Call, peer: Peer, message?: gcp.Envelope): Promise<unknown> {
-  const request = { body: message && JSON.stringify(message), caller: call.caller, signal: call.cancellation.signal };
+  const request = {
+    body: message && JSON.stringify(message),
+    caller: call.caller,
+    traceparent: call.traceparent,
+    signal: call.cancellation.signal,
+  };
   const { status, body } = await kernel.use(peers).send(peer.name, "/api/gcp", request);
   if (status === 401)
     throw new AmbitError("peer_refused", `${peer.name} does not accept this node's credentials.`, { status: 502 });

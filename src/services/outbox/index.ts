@@ -17,6 +17,7 @@ export interface NewMessage {
   readonly to: string;
   /** Stored as it is until it has been sent, so leave credentials for the transport to add. */
   readonly body: string;
+  readonly traceparent?: string;
   /** While a message with this key waits, another is not added. Keys are global: start yours with your feature's name. */
   readonly key?: string;
   /** When to stop trying, in epoch milliseconds. A day from now by default. */

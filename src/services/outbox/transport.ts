@@ -6,6 +6,8 @@ export interface Outgoing {
   /** An address that the transport understands. */
   readonly to: string;
   readonly body: string;
+  /** W3C trace context, for a transport that has headers. */
+  readonly traceparent?: string;
 }
 
 /** A way to carry messages. It may deliver one twice or out of order, and nothing that it says of a sender is trusted. */

@@ -17,7 +17,16 @@ import { peerSettings } from "./settings.ts";
 
 export type { Attachment } from "./card.ts";
 export { taintOf } from "./outbound.ts";
-export { type NewPeer, type Peer, type PeerTerms, peerName, peerUrl, principalName, termsShape } from "./peer.ts";
+export {
+  type NewPeer,
+  type Peer,
+  type PeerTerms,
+  peerName,
+  peerUrl,
+  principalName,
+  TRUST_LEVELS,
+  termsShape,
+} from "./peer.ts";
 export { knownPeer, PEERS_TOPIC, removePeer, revokePeer, saveDocument, savePeer, storedPeer } from "./registry.ts";
 
 export interface PeerSummary extends Omit<Peer, "documents" | "root"> {

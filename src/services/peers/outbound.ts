@@ -23,6 +23,7 @@ export interface Self {
 export interface PeerRequest extends Omit<Sending, "operatorChosen" | "redirects"> {
   /** Whom the node calls for. Its roles and labels are asserted to the peer. */
   readonly caller?: Caller;
+  readonly traceparent?: string;
   /** Verifiable credentials of that caller, for the peer's bridges. */
   readonly credentials?: readonly { readonly types: readonly string[]; readonly proof: unknown }[];
 }
@@ -102,7 +103,8 @@ export class Outbound {
           this.#self,
           this.#kernel.now(),
         );
-    const headers = { "content-type": "application/json", ...request.headers, ...proof };
+    const traced = request.traceparent && { traceparent: request.traceparent };
+    const headers = { "content-type": "application/json", ...traced, ...request.headers, ...proof };
     const { operatorChosen } = peer;
     return this.#kernel
       .use(network)
@@ -112,6 +114,7 @@ export class Outbound {
   async call(peer: Peer, action: string, input: unknown, { call, ...options }: PeerCall = {}): Promise<unknown> {
     const reply = await this.send(peer, `/api/actions/${encodeURIComponent(action)}`, {
       caller: call?.caller,
+      traceparent: call?.traceparent,
       signal: call?.cancellation.signal,
       ...options,
       body: JSON.stringify(input ?? {}),

@@ -137,6 +137,7 @@ export const pairingActions = (kernel: Kernel, peers: Peers, cards: Cards) => [
   defineAction({
     ...FOR_PEERS,
     name: "peer_card",
+    whilePaused: true,
     description: "This node's signed card, for a peer.",
     effect: "read",
     offeredTo: (caller) => caller.kind === "peer" && peerNameOf(caller) !== undefined,

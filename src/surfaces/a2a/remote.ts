@@ -45,9 +45,15 @@ function contentOf(parts: readonly Part[]): Pick<Received, "text" | "data"> {
 }
 
 /** The card names the endpoint. One on another origin is guarded like any outside address, and gets no credentials. */
-function fetcherFor(kernel: Kernel, { url, headers, timeoutSeconds }: RemoteAgent, signal: AbortSignal): typeof fetch {
+function fetcherFor(
+  kernel: Kernel,
+  { url, headers, timeoutSeconds }: RemoteAgent,
+  signal: AbortSignal,
+  { traceparent }: Call,
+): typeof fetch {
   return (input, init) => {
     const request = new Request(input, init);
+    if (traceparent) request.headers.set("traceparent", traceparent);
     const operatorChosen = new URL(request.url).origin === new URL(url).origin;
     if (operatorChosen)
       for (const [name, value] of Object.entries(headers)) request.headers.set(name, kernel.secrets.expand(value));
@@ -65,7 +71,7 @@ export async function askAgent(
   call: Call,
 ): Promise<Received> {
   const signal = AbortSignal.any([call.cancellation.signal, AbortSignal.timeout(agent.timeoutSeconds * 1000)]);
-  const options = { fetchImpl: fetcherFor(kernel, agent, signal), legacyCompat: { enabled: true } };
+  const options = { fetchImpl: fetcherFor(kernel, agent, signal, call), legacyCompat: { enabled: true } };
   const transports = [new JsonRpcTransportFactory(options), new RestTransportFactory(options)];
   const parts = [...(text === undefined ? [] : [{ text }]), ...(data ? [{ data }] : [])];
   const message = { messageId: newId(), role: "ROLE_USER", parts, ...ids };

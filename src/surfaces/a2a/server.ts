@@ -1,4 +1,5 @@
 /** A2A's JSON-RPC binding. Each task is one call at the gate. This file loads the SDK, so it is imported on first use. */
+
 import { AgentCard, type Message, Task, TaskArtifactUpdateEvent, TaskStatusUpdateEvent } from "@a2a-js/sdk";
 import { LegacyJsonRpcTransportHandler } from "@a2a-js/sdk/compat/v0_3/server";
 import { UnsupportedOperationError } from "@a2a-js/sdk/errors";
@@ -18,6 +19,7 @@ import { jsonBody, type RouteContext } from "../../kernel/routes.ts";
 import { Cancellation } from "../../platform/cancellation.ts";
 import { newId } from "../../platform/ids.ts";
 import { isObject, type JsonObject } from "../../protocols/json.ts";
+import { validTraceparent } from "../../protocols/trace-context.ts";
 import { agentCard } from "./card.ts";
 import { CANCEL_TOPIC, StoredTasks } from "./store.ts";
 
@@ -77,6 +79,7 @@ class GateExecutor implements AgentExecutor {
       ...callOf(userMessage),
       as: { credential: context.user?.userName ?? "" },
       via: "a2a",
+      traceparent: validTraceparent(context.state.get("traceparent")),
       cancellation,
       // A task can wait as long as its approval lasts, since its client can poll or cancel it.
       holdSeconds: Math.min(this.#kernel.config.approvals.expireMinutes * 60, 86_400) + 10,
@@ -145,9 +148,10 @@ export function a2aHandler(kernel: Kernel): (c: RouteContext) => Promise<Respons
     // The names of 0.3's methods all have a slash, and those of 1.0 have none.
     const old = method.includes("/");
     const user = { isAuthenticated: true, userName: c.get("caller").run };
+    const state = new Map([["traceparent", c.req.header("traceparent")]]);
     const answer = await (old ? legacy : current).handle(
       body,
-      new ServerCallContext({ user, requestedVersion: old ? "0.3" : "1.0" }),
+      new ServerCallContext({ user, state, requestedVersion: old ? "0.3" : "1.0" }),
     );
     if (!(Symbol.asyncIterator in answer)) return Response.json(answer);
     return streamSSE(c, async (stream) => {
