@@ -83,3 +83,5 @@ export const GRAPH_CONTEXT = contextWith(["acg", "aat", "hydra", "xsd"], {
 });
 
 export const paramsShapeOf = (action: string): string => `${PREFIXES.params}${encodeURIComponent(action)}ParamsShape`;
+
+export const DEFAULT_FEDERATION_HOPS = 2;

@@ -65,6 +65,46 @@ onBothStores("federated resources", (storeEnv) => {
   });
 });
 
+test("a resource is reached through a second node, within the hop limit and never in a loop", async () => {
+  const [alpha, beta, gamma] = await Promise.all([start(), start(), start()]);
+  const trusted = { trust: "FullTrust", roles: ["staff"] };
+  await pair(alpha, beta, { aGives: trusted, bGives: trusted });
+  await pair(beta, gamma, { aName: "beta", bName: "gamma", bGives: { roles: ["partner"] } });
+  const coder = await alpha.agent("coder");
+  const federate = (caller, targetBrokerDID, resourceURNs, maxHops) =>
+    caller.call("federate_context", { targetBrokerDID, resourceURNs, maxHops });
+  const [a, b, c] = [alpha, beta, gamma].map((node) => peersOf(node).did);
+  const urn = `${c}/knowledge:kiln`;
+  await federate(beta.operator, "gamma", ["*"], 1);
+  expect((await refusal(federate(coder, "beta", [urn], 5))).code).toBe("not_found");
+  await federate(beta.operator, "gamma", ["*"], 5);
+  expect((await refusal(federate(coder, "beta", [urn], 1))).code).toBe("too_many_hops");
+  const [{ action, federationPath }] = (await federate(coder, "beta", [urn], 5)).resources;
+  expect(federationPath).toMatchObject([
+    { brokerDID: b, hopNumber: 1 },
+    { brokerDID: c, hopNumber: 2 },
+  ]);
+  expect((await federate(beta.operator, "alpha", ["*"], 5)).resources).toEqual([]);
+
+  const headers = { traceparent: `00-${"a".repeat(32)}-${"b".repeat(16)}-01` };
+  const answer = await coder.http(`/api/actions/${action}`, { body: { question: "firing" }, headers });
+  expect(await answer.text()).toContain("Tuesday");
+  expect(answer.headers.get("ambit-labels")).toContain("untrusted");
+  expect((await gamma.log({ action: "query_context" }))[0].traceparent).toContain("a".repeat(32));
+
+  const contextOf = async (agent) => (await agent.http("/context", { body: {} })).json();
+  expect((await contextOf(coder)).federation).toMatchObject({
+    originBroker: { brokerDID: a },
+    federatedBrokers: [{ brokerDID: b, serviceEndpoint: beta.url, status: "Active" }],
+    trustLevel: "FullTrust",
+    currentHop: 0,
+  });
+  await beta.operator.call("revoke_trust", { partnerBrokerDID: "gamma", reason: "Done" });
+  expect((await refusal(coder.call(action, { question: "firing" }))).details.peerCode).toBe("unknown_action");
+  await alpha.operator.call("revoke_trust", { partnerBrokerDID: "beta", reason: "Done" });
+  expect((await contextOf(coder)).federation.federatedBrokers).toEqual([]);
+});
+
 test("under VerifyAlways a bridge needs a credential that the peer issued and has not revoked", async () => {
   const [alpha, beta] = [await start(), await start()];
   await alpha.apply({

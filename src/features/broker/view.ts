@@ -1,4 +1,5 @@
 /** The part of a context graph that stays the same from one request to the next. It confers no authority. */
+
 import type { Action } from "../../kernel/action.ts";
 import { publicUrl } from "../../kernel/config/server.ts";
 import type { Kernel } from "../../kernel/feature.ts";
@@ -9,6 +10,7 @@ import { affordanceOf, agentTypeOf, versionOf } from "./affordances.ts";
 import { categoryOf } from "./category.ts";
 import { type Evaluator, interventionOn } from "./causal/evaluator.ts";
 import { describeConstraint } from "./causal/model.ts";
+import { federationOf } from "./federation.ts";
 import type { Usage } from "./usage.ts";
 
 interface Constraint {
@@ -130,6 +132,7 @@ export async function viewOf(
     tracePolicy: { mustEmitProvActivity: true, includeContextSnapshot: true, includeOutcomes: true },
     hypergraph: hypergraphOf(caller, affordances, constraints),
     category: categoryOf(affordances),
+    federation: federationOf(kernel, caller, actions),
     knowledgeGraphRef: { id: `${url}/rdf`, label: "Traces", queryEndpoint: `${url}/sparql` },
     structuralRequirements: requiredOutput && { requiredOutputAction: requiredOutput },
     ...(await causalFields(evaluator, caller, actions)),

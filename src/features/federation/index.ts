@@ -15,7 +15,14 @@ declare module "../../platform/store/store.ts" {
   interface Tables {
     peer_notifications: { id: string; sender: string; body: string };
     /** `root` is the peer's credential when it was federated, so a change of trust ends it. */
-    federated_resources: { peer: string; urn: string; root: string; expires_at: number };
+    federated_resources: {
+      peer: string;
+      urn: string;
+      root: string;
+      expires_at: number;
+      /** How it is reached, as JSON. */
+      route: string;
+    };
   }
 }
 
@@ -51,10 +58,11 @@ export const federation: Feature = {
     async "federation-1"({ table, index }) {
       await table("peer_notifications", { id: "text", sender: "text", body: "text" }, ["id"]);
       await index("peer_notifications", ["sender", "id"]);
-      await table("federated_resources", { peer: "text", urn: "text", root: "text", expires_at: "bigint" }, [
-        "peer",
-        "urn",
-      ]);
+      await table(
+        "federated_resources",
+        { peer: "text", urn: "text", root: "text", expires_at: "bigint", route: "text" },
+        ["peer", "urn"],
+      );
     },
   },
   create(kernel) {
