@@ -4,10 +4,11 @@ import { verifyBundle, writeBundle } from "../../src/features/delegation/folder/
 import { readIdentity, readTrust, writeIdentity } from "../../src/features/delegation/folder/identity.ts";
 import { FolderNode } from "../../src/features/delegation/folder/run-once.ts";
 import { FilesystemTransport } from "../../src/features/delegation/transports/filesystem.ts";
-import { sha256 } from "../../src/protocols/faw/documents.ts";
+import { sha256, signDocument, wireText } from "../../src/protocols/faw/documents.ts";
+import { draftDelegation } from "../../src/protocols/faw/draft.ts";
 import { FawIdentity } from "../../src/protocols/faw/identity.ts";
 import { demoFeature } from "../support/demo-feature.ts";
-import { pair } from "../support/peers.ts";
+import { pair, peersOf } from "../support/peers.ts";
 import { onBothStores } from "../support/postgres.ts";
 import { makeProject, refusal } from "../support/project.ts";
 import { delegationFrom } from "./documents.ts";
@@ -46,7 +47,8 @@ async function two(capabilities = PUBLISHED, { alpha: ours, ...theirs } = {}) {
 
 const ACTS = { effects: ["external"] };
 const statuses = async (node) => (await node.operator.call("list_delegations", {})).map(({ status }) => status);
-const post = (node, body) => fetch(`${node.url}/faw/messages`, { method: "POST", body, headers: { prefer: "wait=2" } });
+const post = (node, body, headers) =>
+  fetch(`${node.url}/faw/messages`, { method: "POST", body, headers: { prefer: "wait=2", ...headers } });
 const evidence = (node, attemptId) => node.operator.call("delegation_evidence", { attemptId });
 
 onBothStores("Delegation", (storeEnv) => {
@@ -138,6 +140,142 @@ test("running work is held to its time, output, cost and actions", async () => {
   expect((await coder.call("whoami", {})).budget).toMatchObject([{ used: 1.25 }]);
   expect((await refusal(spend(0, "2"))).code).toBe("budget_exceeded");
   expect(await statuses(alpha)).toHaveLength(8);
+});
+
+test("a peer cannot call around a capability's fixed arguments, or call what only its work may use", async () => {
+  const capabilities = {
+    fixed: { action: "look", with: { scope: "ours" } },
+    relay: { action: "relay", uses: ["send"] },
+  };
+  const { alpha, beta, ask } = await two(capabilities);
+  const direct = (action, input) => peersOf(alpha).call("beta", action, input);
+  for (const [action, input] of [
+    ["look", { scope: "theirs" }],
+    ["look", {}],
+    ["send", {}],
+    ["relay", { to: "send" }],
+  ])
+    expect((await refusal(direct(action, input))).details.peerCode).toBe("denied");
+  expect((await ask("relay", { ...ACTS, input: { to: "look" }, actions: ["fixed"] })).failure.code).toBe("denied");
+  expect(await direct("look", { scope: "ours" })).toMatchObject({ done: "look" });
+  expect((await ask("fixed")).result.scope).toBe("ours");
+  expect((await ask("relay", { ...ACTS, input: { to: "send" } })).status).toBe("succeeded");
+  expect((await (await beta.agent("coder")).call("look", { scope: "any" })).scope).toBe("any");
+});
+
+test("a result is held to the output schema, whatever that schema is", async () => {
+  const { beta, ask } = await two();
+  const look = (q, schema) => ask("look", { input: { q }, outputSchema: { properties: { q: schema } } });
+  expect(await look(1, { type: "number" })).toMatchObject({ status: "succeeded", result: { q: 1 } });
+  const withheld = { status: "failed", failure: { code: "output.mismatch" }, artifacts: [] };
+  expect(await look("one", { type: "number" })).toMatchObject(withheld);
+  expect(await look(`${"a".repeat(60)}!`, { pattern: "^(a+)+$" })).toMatchObject(withheld);
+  expect((await refusal(look(1, { $ref: "#/nowhere" }))).code).toBe("output.unproducible");
+  expect(beta.runs).toHaveLength(3);
+});
+
+async function receiptFor(node, delegation, headers) {
+  await expect.poll(async () => (await post(node, delegation, headers)).status).toBe(200);
+  return (await (await post(node, delegation)).json()).body;
+}
+
+/** A node that is not Ambit, pinned by `node`. `send` gives the body of the receipt for a delegation of its own. */
+async function pinStranger(node) {
+  const identity = FawIdentity.create({}, Date.now() - 1000);
+  await node.operator.call("pin_manifest", {
+    name: "py",
+    manifests: identity.chain.manifests,
+    address: node.url,
+    roles: ["staff"],
+  });
+
+  const target = (await node.operator.call("delegation_status", {})).identity.nodeId;
+  async function send(expected, headers) {
+    const order = { target, capability: "look", input: { kind: "inline", data: {} }, budget: { max_wall_seconds: 60 } };
+    const { body } = draftDelegation({ ...order, deadline: Date.now() + 60_000 }, identity.signer, Date.now()).document;
+    const expected_output = { ...body.expected_output, ...expected };
+    const text = wireText(signDocument("faw-delegation", { ...body, expected_output }, identity.signer, Date.now()));
+    return receiptFor(node, text, headers);
+  }
+  return { send };
+}
+
+test("an output that the work cannot give is rejected before it runs", async () => {
+  const node = await startNode({ capabilities: PUBLISHED });
+  const { send } = await pinStranger(node);
+  for (const expected of [
+    { media_type: "text/csv" },
+    { required_artifacts: ["result.json", "patch.diff"] },
+    { expects_repository_mutation: true },
+    { schema: { $ref: "#/nowhere" } },
+  ])
+    expect(await send(expected)).toMatchObject({ status: "rejected", failure: { code: "output.unproducible" } });
+  expect(node.runs).toEqual([]);
+  expect((await send({ schema: null, expects_repository_mutation: false })).status).toBe("succeeded");
+});
+
+/** Makes every pin of a node two hours old, and sets it back to its first `manifests` manifests. */
+const age = (node, manifests) =>
+  node.kernel.commit(async (tx) => {
+    for (const { name, peer } of await tx.db.selectFrom("peers").selectAll().execute()) {
+      const aged = JSON.parse(peer);
+      const pin = aged.documents["faw-pin"];
+      Object.assign(pin, { pinnedAt: pin.pinnedAt - 7_200_000, manifests: pin.manifests.slice(0, manifests) });
+      await tx.db
+        .updateTable("peers")
+        .set({ peer: JSON.stringify(aged) })
+        .where("name", "=", name)
+        .execute();
+    }
+    tx.announce("peers");
+  });
+
+test("a stale pin is renewed before it is relied on, and refused if that fails", async () => {
+  const { alpha, beta, ask } = await two();
+  const pinAt = async (node) => (await node.operator.call("delegation_status", {})).peers[0];
+  await Promise.all([age(alpha), age(beta)]);
+  expect((await ask("look")).status).toBe("succeeded");
+  expect([await pinAt(alpha), await pinAt(beta)]).toMatchObject([{ stale: false }, { stale: false }]);
+
+  await alpha.project.cli(["delegation", "export", "stolen", "--keys"]);
+  const stolen = readIdentity(alpha.project.path("stolen"));
+  const thief = async () => {
+    const order = { target: (await pinAt(alpha)).nodeId, capability: "look", input: { kind: "inline", data: {} } };
+    const terms = { budget: { max_wall_seconds: 60 }, deadline: Date.now() + 60_000 };
+    return wireText(draftDelegation({ ...order, ...terms }, stolen.signer, Date.now()));
+  };
+  const [first, second] = [await thief(), await thief()];
+  await alpha.project.cli(["delegation", "revoke", stolen.signer.kid]);
+  await expect.poll(async () => (await pinAt(beta)).keys[0].status).toBe("revoked");
+  // As if the revocation had never arrived.
+  await age(beta, stolen.chain.manifests.length);
+  expect((await (await post(beta, first)).json()).code).toBe("trust.key_not_valid");
+  await alpha.stop();
+  await age(beta, stolen.chain.manifests.length);
+  expect(await receiptFor(beta, second)).toMatchObject({
+    status: "rejected",
+    failure: { code: "trust.stale" },
+  });
+  expect(beta.runs).toHaveLength(1);
+});
+
+test("a stale pin that cannot be renewed is marked in the log, or refused if the operator says so", async () => {
+  const node = await startNode({ capabilities: PUBLISHED });
+  const { send } = await pinStranger(node);
+  await age(node);
+  expect((await send()).status).toBe("succeeded");
+  expect(await node.log({ action: "faw_receive" })).toMatchObject([{ detail: { stale: true } }]);
+  await node.apply({ ...node.config, delegation: { capabilities: PUBLISHED, rejectStale: true } });
+  expect(await send()).toMatchObject({ status: "rejected", failure: { code: "trust.stale" } });
+});
+
+test("trace context carries through a delegation, from Ambit and from any other node", async () => {
+  const { beta, coder } = await two();
+  const headers = (digit) => ({ traceparent: `00-${digit.repeat(32)}-${"b".repeat(16)}-01` });
+  await coder.http("/api/actions/delegate", { body: { peer: "beta", capability: "look" }, headers: headers("1") });
+  await (await pinStranger(beta)).send({}, headers("2"));
+  const traces = (await beta.log({ action: "look" })).map(({ traceparent }) => traceparent?.slice(3, 35));
+  expect(traces.sort()).toEqual(["1".repeat(32), "2".repeat(32)]);
 });
 
 test("a large result is fetched by its digest, by the issuer alone", async () => {

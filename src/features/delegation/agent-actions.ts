@@ -66,6 +66,7 @@ export const agentActions = (shared: Shared, issuer: Issuer) => [
       effects: z.array(z.enum(EFFECTS)).default([]).describe("What the work may do beyond reading."),
       actions: z.array(capabilitySchema).max(100).default([]).describe("Other capabilities that the work may use."),
       budget: BODY.budget.omit({ max_wall_seconds: true }).default({}),
+      outputSchema: z.record(z.string(), z.unknown()).optional().describe("A JSON Schema that the result must fit."),
       timeoutSeconds: z.number().positive().max(2_000_000).default(600),
       taskId: uuidSchema.optional().describe("To try an earlier task again."),
       waitSeconds,

@@ -1,11 +1,12 @@
-/** Holds running work to its delegation's time and output, and says how it ended. */
+/** Holds running work to its delegation's time and expected output, and says how it ended. */
+
 import { Cancellation } from "../../platform/cancellation.ts";
 import { sha256, unsuccessful } from "../../protocols/faw/documents.ts";
 import type { Delegation, Ending } from "../../protocols/faw/schemas.ts";
 import { millisOf, timestampAt } from "../../protocols/faw/time.ts";
 import { AmbitError } from "../../protocols/problem.ts";
+import { RESULT, RESULT_TYPE, resultCheck } from "./expected.ts";
 
-export const RESULT = "result.json";
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 const LATE = new AmbitError("deadline_exceeded", "The work did not finish within its deadline and max_wall_seconds.");
@@ -47,10 +48,20 @@ export async function runBounded(
   const end = endOf(body, began);
   const started_at = timestampAt(began);
   if (now() >= end) return { ending: { ...unsuccessful("timed_out", LATE), started_at } };
+  const checked = async (): Promise<string> => {
+    const check = await resultCheck(body.expected_output).catch(({ code, message }: AmbitError) => {
+      throw new NotStarted(code, message);
+    });
+    const text = await work(cancellation);
+    if (Buffer.byteLength(text) > (body.budget.max_output_bytes ?? Number.POSITIVE_INFINITY))
+      throw new AmbitError("budget.exceeded", "The result is larger than max_output_bytes.");
+    check(text);
+    return text;
+  };
   let timer: NodeJS.Timeout | undefined;
   const outcome = await new Promise<unknown>((resolve) => {
     timer = setTimeout(() => resolve(LATE), end - now());
-    work(cancellation).then(resolve, (error: unknown) => resolve(error instanceof Error ? error : new Error()));
+    checked().then(resolve, (error: unknown) => resolve(error instanceof Error ? error : new Error()));
   });
   clearTimeout(timer);
   const usage = { wall_seconds: Math.max(0, now() - began) / 1000 };
@@ -65,10 +76,7 @@ export async function runBounded(
   if (outcome instanceof AmbitError) return ended("failed", outcome);
   if (typeof outcome !== "string") return ended("failed", new AmbitError("runner.error", "The work failed."));
   const size = Buffer.byteLength(outcome);
-  if (size > (body.budget.max_output_bytes ?? size)) {
-    return ended("failed", new AmbitError("budget.exceeded", "The result is larger than max_output_bytes."));
-  }
-  const artifacts = [{ name: RESULT, media_type: "application/json", digest: sha256(outcome), size, location }];
+  const artifacts = [{ name: RESULT, media_type: RESULT_TYPE, digest: sha256(outcome), size, location }];
   return {
     ending: { status: "succeeded", started_at, artifacts, usage: { ...usage, output_bytes: size } },
     result: outcome,

@@ -1,13 +1,20 @@
 /** The executing side: admits each attempt at most once, and ends it with exactly one receipt. */
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { issueCredential } from "../../kernel/identity/credentials.ts";
 import { Cancellation } from "../../platform/cancellation.ts";
 import { readDocument, unsuccessful, wireText } from "../../protocols/faw/documents.ts";
-import { checkHalt, contextOfDelegation, type DelegationParcel } from "../../protocols/faw/parcel.ts";
+import {
+  checkHalt,
+  contextOfDelegation,
+  type DelegationContext,
+  type DelegationParcel,
+} from "../../protocols/faw/parcel.ts";
 import { attempt, FawRefusal } from "../../protocols/faw/refusal.ts";
 import { millisOf, nanosAt } from "../../protocols/faw/time.ts";
 import { authenticate, checkAudience, checkSameAttempt, DEFAULT_POLICY } from "../../protocols/faw/verify.ts";
 import { AmbitError } from "../../protocols/problem.ts";
+import { validTraceparent } from "../../protocols/trace-context.ts";
 import { endOf, INTERRUPTED } from "./ceilings.ts";
 import { ceilingsOf, grantFor } from "./mandate.ts";
 import type { Pin } from "./pins.ts";
@@ -34,8 +41,8 @@ export class Executor {
   }
 
   /** Resolves once the attempt is stored. With `mayAnswer`, a receipt that is ready soon is given and not sent. */
-  async receive(parcel: DelegationParcel, mayAnswer: boolean): Promise<string | undefined> {
-    const { kernel, pins, identity, peers, settings } = this.#shared;
+  async receive(parcel: DelegationParcel, mayAnswer: boolean, header?: string): Promise<string | undefined> {
+    const { kernel, pins, identity, peers, settings, freshness } = this.#shared;
     const { delegation, attachments, halt } = parcel;
     const { document, digest } = delegation;
     const pin = pins.ofSigner(document.issuer.node_id);
@@ -47,7 +54,8 @@ export class Executor {
     const context = contextOfDelegation(document, attachments);
     if (halt) checkHalt(digest, halt, pin.chain, nanosAt(kernel.now() + DEFAULT_POLICY.clock_skew_seconds * 1000));
     const id = receivedId(pin.nodeId, document.body.attempt_id);
-    const admitted = { id, pin, delegation, began: kernel.now() };
+    const traceparent = validTraceparent(context?.traceparent ?? header);
+    const admitted = { id, pin, delegation, began: kernel.now(), traceparent };
     const [seen] = await findReceived(kernel.store.db, { id });
     if (seen) return this.#again(admitted, seen, halt !== undefined, mayAnswer);
 
@@ -56,47 +64,53 @@ export class Executor {
     if (ends_at < admitted.began - settings.keepDays * DAY_MS) {
       throw new FawRefusal(4, "temporal.invalid", "The delegation expired so long ago that its record may be gone.");
     }
+    const stale = !halt && freshness.isStale(pin) && (await freshness.refusalOf(pin, delegation));
     if (!halt && (this.#countByPeer.get(pin.nodeId) ?? 0) >= settings.maxRunning) {
       throw new AmbitError("busy", "Too much of your work is running here. Send this again later.", { status: 429 });
     }
-    const grant = halt ? HALTED : attempt(() => grantFor(this.#shared, document, context));
+    const grant = halt ? HALTED : stale || attempt(() => grantFor(this.#shared, document, context));
     let refusal = grant instanceof AmbitError ? grant : undefined;
     const detail = { delegation: digest, attempt: document.body.attempt_id, refused: refusal?.code };
     this.#count(pin, 1);
     const isFirst = await this.#shared
-      .takeIn(pin, detail, async (tx, entry) => {
-        const kept = { delegation: wireText(delegation), context: context ? JSON.stringify(context) : null };
-        const state = {
-          owner: kernel.recovery.processId,
-          push: mayAnswer ? 0 : 1,
-          created_at: admitted.began,
-          ends_at,
-        };
-        const none = { receipt: null, receipt_context: null, result: null };
-        const row = {
-          id,
-          peer: pin.peer.name,
-          node_id: pin.nodeId,
-          digest,
-          trace: entry.trace,
-          ...kept,
-          ...state,
-          ...none,
-        };
-        if ((await insertReceived(tx.db, row)).length === 0) return false;
-        refusal ??= entry.refusal;
-        if (refusal || grant instanceof AmbitError) return true;
-        await issueCredential(tx, {
-          id,
-          parent: pin.peer.credential,
-          note: "delegation",
-          actions: grant,
-          budget: ceilingsOf(document.body.budget),
-          expiresAt: endOf(document.body, admitted.began),
-          taint: { labels: context?.labels ?? [], readers: [] },
-        });
-        return true;
-      })
+      .takeIn(
+        pin,
+        detail,
+        async (tx, entry) => {
+          const kept = { delegation: wireText(delegation), context: context ? JSON.stringify(context) : null };
+          const state = {
+            owner: kernel.recovery.processId,
+            push: mayAnswer ? 0 : 1,
+            created_at: admitted.began,
+            ends_at,
+          };
+          const none = { receipt: null, receipt_context: null, result: null };
+          const row = {
+            id,
+            peer: pin.peer.name,
+            node_id: pin.nodeId,
+            digest,
+            trace: entry.trace,
+            ...kept,
+            ...state,
+            ...none,
+          };
+          if ((await insertReceived(tx.db, row)).length === 0) return false;
+          refusal ??= entry.refusal;
+          if (refusal || grant instanceof AmbitError) return true;
+          await issueCredential(tx, {
+            id,
+            parent: pin.peer.credential,
+            note: "delegation",
+            actions: grant,
+            budget: ceilingsOf(document.body.budget),
+            expiresAt: endOf(document.body, admitted.began),
+            taint: { labels: context?.labels ?? [], readers: [] },
+          });
+          return true;
+        },
+        traceparent,
+      )
       .finally(() => this.#count(pin, -1));
     if (!isFirst) return this.receive(parcel, mayAnswer);
 
@@ -121,14 +135,15 @@ export class Executor {
         .returningAll()
         .execute(),
     );
-    for (const { id, node_id, delegation, created_at } of orphans) {
+    for (const { id, node_id, delegation, context, created_at } of orphans) {
       const pin = pins.find(node_id);
       if (!pin) continue;
       const admitted = { id, pin, delegation: readDocument(delegation, "faw-delegation"), began: created_at };
       const waiting = kernel.store.db.selectFrom("inbox").select("id").where("status", "in", ["pending", "approved"]);
       // The gate refuses to join an approval that is for another call, such as one that the work made itself.
       const held = await waiting.where("run", "=", id).where("kind", "=", "call").executeTakeFirst();
-      if (held) void this.#run({ ...admitted, approvalId: held.id }, []);
+      const traceparent = validTraceparent((JSON.parse(context ?? "{}") as Partial<DelegationContext>).traceparent);
+      if (held) void this.#run({ ...admitted, approvalId: held.id, traceparent }, []);
       else await this.#receipts.end(admitted, { ending: unsuccessful("failed", INTERRUPTED) }, true);
     }
   }

@@ -1,6 +1,5 @@
 /** Signed delegation between nodes: Federated Agent Web v0.2. */
-import { z } from "zod";
-import { parseInput } from "../../kernel/action.ts";
+
 import type { Feature, Finding } from "../../kernel/feature.ts";
 import { Chain } from "../../protocols/faw/chain.ts";
 import type { FawIdentity } from "../../protocols/faw/identity.ts";
@@ -11,6 +10,8 @@ import { AmbitError } from "../../protocols/problem.ts";
 import { PEERS_TOPIC } from "../../services/peers/index.ts";
 import { agentActions, capabilityActions } from "./agent-actions.ts";
 import { Executor } from "./executor.ts";
+import { fixedCheck } from "./fixed.ts";
+import { chainIn } from "./freshness.ts";
 import { Issuer, SENT_TOPIC } from "./issuer.ts";
 import { actionOf, scopeCheck } from "./mandate.ts";
 import { operatorActions } from "./operator-actions.ts";
@@ -66,10 +67,10 @@ export const delegation: Feature = {
       if (!identity.current) throw new AmbitError("not_found", "This node does not take delegations.");
       return identity.current;
     };
-    const receive = async (bytes: Buffer, mayAnswer = false): Promise<string | undefined> => {
+    const receive = async (bytes: Buffer, mayAnswer = false, traceparent?: string): Promise<string | undefined> => {
       ownIdentity();
       const parcel = readParcel(bytes);
-      if ("delegation" in parcel) return executor.receive(parcel, mayAnswer);
+      if ("delegation" in parcel) return executor.receive(parcel, mayAnswer, traceparent);
       if ("manifests" in parcel) return advancePin(shared, parcel.manifests);
       await issuer.accept(parcel);
       return undefined;
@@ -82,19 +83,18 @@ export const delegation: Feature = {
           const parcel = readParcel(answer);
           if ("receipt" in parcel) await issuer.accept(parcel);
         } catch (error) {
-          // A key that is not known yet may be on its way. Any other refusal would only be repeated.
-          if (!(error instanceof FawRefusal) || error.code === "trust.unknown_key") throw error;
+          // A key may be on its way, and a pin may be renewed. Any other refusal would only be repeated.
+          if (!(error instanceof FawRefusal) || ["trust.unknown_key", "trust.stale"].includes(error.code)) throw error;
           kernel.logger.warn({ code: error.code, reason: error.message }, "A receipt was refused");
         }
       },
       failed: (tx, { key = "" }, error) => issuer.undelivered(tx, key, error),
     });
     peers.attach({
-      name: "faw",
+      name: FAW,
       offer: async () => (await identity.get()).chain.manifests,
       // The card is signed with the key that the operators compared, so it may bring a new chain.
-      accept: (tx, { name }, document) =>
-        pins.save(tx, name, new Chain(parseInput(z.array(z.unknown()), document)), { replace: true }),
+      accept: (tx, { name }, document) => pins.save(tx, name, chainIn(document), { replace: true }),
     });
 
     // A listener may not await a commit, so changes are noted here and dealt with on the next tick.
@@ -141,7 +141,7 @@ export const delegation: Feature = {
 
     return {
       actions: [...agentActions(shared, issuer), ...operatorActions(shared), receiveAction],
-      checks: [scopeCheck(shared)],
+      checks: [scopeCheck(shared), fixedCheck(kernel)],
       publicRoutes(app) {
         app.post(MESSAGES_PATH, httpReceiver(receive));
         app.get("/.well-known/faw-node.json", (c) => c.json(ownIdentity().chain.head));

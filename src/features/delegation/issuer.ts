@@ -45,7 +45,7 @@ export class Issuer {
 
   /** Stores the attempt, and then sends it. If that send is lost, `sweep` repeats it. */
   async issue(wish: Wish, call: Call): Promise<Issued> {
-    const { pin, delegation, context = null, parent = null } = await draft(this.#shared, wish, call.caller);
+    const { pin, delegation, context = null, parent = null } = await draft(this.#shared, wish, call);
     const { attempt_id, deadline } = delegation.document.body;
     const { name: agent, run, taint } = call.caller;
     const text = wireText(delegation);
@@ -79,7 +79,7 @@ export class Issuer {
       await insertIssued(tx.db, row);
       return row;
     });
-    this.#shared.post.sendNow(pin, this.#letter(pin, issued));
+    this.#shared.post.sendNow(pin, { ...this.#letter(pin, issued), traceparent: call.traceparent });
     return issued;
   }
 
@@ -105,7 +105,7 @@ export class Issuer {
   }
 
   async accept({ receipt, attachments }: ReceiptParcel): Promise<void> {
-    const { kernel, pins, peers } = this.#shared;
+    const { kernel, pins, peers, freshness } = this.#shared;
     const { document } = receipt;
     const { attempt_id, task_id, status, artifacts, evidence } = document.body;
     checkReceiptForm(document);
@@ -121,6 +121,8 @@ export class Issuer {
       document,
       known && { state: known.state, delegation_digest: known.digest, target_node_id: known.node_id },
     );
+    const stale = freshness.isStale(pin) && (await freshness.refusalOf(pin, receipt));
+    if (stale) throw stale;
     if (known && contextOfReceipt(document, attachments).hops.length > 0) {
       const [delegation, { chain }] = [
         readDocument(known.delegation, "faw-delegation"),

@@ -1,4 +1,5 @@
 /** What an admitted delegation allows, and the check that holds its run to that. */
+
 import type { Action } from "../../kernel/action.ts";
 import type { Budget } from "../../kernel/budget.ts";
 import type { Check } from "../../kernel/gate/checks.ts";
@@ -11,6 +12,7 @@ import type { Delegation } from "../../protocols/faw/schemas.ts";
 import { nanosAt } from "../../protocols/faw/time.ts";
 import { checkAdmissible, DEFAULT_POLICY, effectsOf } from "../../protocols/faw/verify.ts";
 import { endOf } from "./ceilings.ts";
+import { checkProducible } from "./expected.ts";
 import { HASH_FILE } from "./hash-file.ts";
 import type { Capability } from "./settings.ts";
 import type { Shared } from "./shared.ts";
@@ -45,6 +47,9 @@ export async function mandateOf(db: Db, caller: Caller): Promise<Mandate | undef
 
 export const actionOf = (name: string, { action, forward, workflow }: Capability): string =>
   action ?? (workflow ? START_WORKFLOW : forward ? FORWARD + name : HASH_FILE);
+
+/** Patterns of the other actions that a capability's work may call. */
+export const usedBy = ({ workflow, uses }: Capability): string[] => [...(workflow ? WORKFLOW_ACTIONS : []), ...uses];
 
 /** Handing work on is bounded by narrowing, not by effects: the next node holds it to the same ones. */
 const handsOn = ({ name }: Action): boolean => name === DELEGATE || name.startsWith(FORWARD);
@@ -104,7 +109,7 @@ export function callFor({ settings }: Shared, body: Body): { action: string; inp
 function patternsFor({ settings }: Shared, { authority }: Body): string[] {
   return Object.entries(settings.capabilities)
     .filter(([name]) => authority.actions.includes(name))
-    .flatMap(([name, how]) => [actionOf(name, how), ...(how.workflow ? WORKFLOW_ACTIONS : []), ...how.uses]);
+    .flatMap(([name, how]) => [actionOf(name, how), ...usedBy(how)]);
 }
 
 export function mayHandOn(shared: Shared, body: Body): boolean {
@@ -145,5 +150,6 @@ export function grantFor(shared: Shared, delegation: Delegation, context: Delega
   }
   const refusal = action && outsideScope(action, body);
   if (refusal) throw refusal;
+  checkProducible(body.expected_output, action?.effect !== "read");
   return patternsFor(shared, body);
 }

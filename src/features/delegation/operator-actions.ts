@@ -5,8 +5,6 @@ import { OPERATOR_READ, OPERATOR_RECORD } from "../../kernel/actions/common.ts";
 import { Chain } from "../../protocols/faw/chain.ts";
 import { decodeSeeds, encodeSeeds, FawIdentity } from "../../protocols/faw/identity.ts";
 import { type Delegation, digestSchema, uuidSchema } from "../../protocols/faw/schemas.ts";
-import { nanosAt } from "../../protocols/faw/time.ts";
-import { isStale } from "../../protocols/faw/verify.ts";
 import { proveInclusion } from "../../protocols/merkle.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { peerName, peerUrl, savePeer, storedPeer, termsShape } from "../../services/peers/index.ts";
@@ -97,14 +95,14 @@ export const operatorActions = (shared: Shared) => {
       input: z.object({}),
       run: () => ({
         identity: identity.current?.chain.summary(),
-        peers: pins.all().map(({ peer, chain, transport, address, pinnedAt, isAmbit }) => ({
-          ...chain.summary(),
-          name: peer.name,
-          status: peers.describe(peer).status,
-          transport,
-          address: address ?? peer.url,
-          isAmbit,
-          stale: isStale(chain, nanosAt(pinnedAt), nanosAt(kernel.now())),
+        peers: pins.all().map((pin) => ({
+          ...pin.chain.summary(),
+          name: pin.peer.name,
+          status: peers.describe(pin.peer).status,
+          transport: pin.transport,
+          address: pin.address ?? pin.peer.url,
+          isAmbit: pin.isAmbit,
+          stale: shared.freshness.isStale(pin),
         })),
       }),
     }),

@@ -1,6 +1,6 @@
 /** Turns a request to delegate into a signed delegation, cut down to the mandate that its caller works under. */
 
-import type { Caller } from "../../kernel/identity/caller.ts";
+import type { Call } from "../../kernel/action.ts";
 import { newId } from "../../platform/ids.ts";
 import type { Signed } from "../../protocols/faw/documents.ts";
 import { draftDelegation, type Order } from "../../protocols/faw/draft.ts";
@@ -9,12 +9,14 @@ import type { DelegationContext } from "../../protocols/faw/parcel.ts";
 import { FawRefusal } from "../../protocols/faw/refusal.ts";
 import type { Delegation } from "../../protocols/faw/schemas.ts";
 import { AmbitError } from "../../protocols/problem.ts";
+import { resultCheck } from "./expected.ts";
 import { mandateOf } from "./mandate.ts";
 import type { Pin } from "./pins.ts";
 import type { Shared } from "./shared.ts";
 import { isDirect } from "./transports/addresses.ts";
 
-export interface Wish extends Pick<Order, "capability" | "input" | "budget" | "taskId" | "actions" | "effects"> {
+export interface Wish
+  extends Pick<Order, "capability" | "input" | "budget" | "taskId" | "actions" | "effects" | "outputSchema"> {
   readonly peer: string;
   readonly timeoutSeconds: number;
 }
@@ -29,9 +31,10 @@ export interface Drafted {
 /** A hop ends this much before the one above it, which then has time to report how it went. */
 const HOP_MARGIN = 0.95;
 
-export async function draft(shared: Shared, wish: Wish, caller: Caller): Promise<Drafted> {
+export async function draft(shared: Shared, wish: Wish, { caller, traceparent }: Call): Promise<Drafted> {
   const { kernel, peers, pins, settings } = shared;
   const pin = pins.ofPeer(peers.active(wish.peer));
+  await resultCheck({ schema: wish.outputSchema });
   const identity = await shared.identity.get();
   const mandate = await mandateOf(kernel.store.db, caller);
   const above = mandate?.body;
@@ -63,6 +66,7 @@ export async function draft(shared: Shared, wish: Wish, caller: Caller): Promise
     labels,
     parent: mandate?.digest,
     direct: isDirect(pin.transport),
+    traceparent,
   };
   const context = pin.isAmbit ? JSON.stringify(told) : undefined;
   const order = { ...wish, target: pin.nodeId, attemptId: newId(), budget, deadline: now + ms, scopes, context };

@@ -1,4 +1,5 @@
 /** An issued attempt as its caller sees it. */
+
 import { z } from "zod";
 import type { Call } from "../../kernel/action.ts";
 import type { Cost } from "../../kernel/budget.ts";
@@ -9,6 +10,7 @@ import type { Delegation, Receipt } from "../../protocols/faw/schemas.ts";
 import { parseJson } from "../../protocols/json.ts";
 import { AmbitError, messageOf } from "../../protocols/problem.ts";
 import { taintOf } from "../../services/peers/index.ts";
+import { checkListed, resultCheck } from "./expected.ts";
 import { ceilingsOf } from "./mandate.ts";
 import type { Shared } from "./shared.ts";
 import type { Attempt, Issued } from "./tables.ts";
@@ -20,7 +22,7 @@ export interface DelegationOutcome extends Partial<Pick<Body, "failure" | "usage
   readonly taskId: string;
   readonly status: Body["status"] | "pending";
   readonly result?: unknown;
-  /** Why it has not been delivered, or why its result could not be fetched. */
+  /** Why it has not been delivered, or why its result could not be fetched or is not the expected one. */
   readonly problem?: string;
 }
 
@@ -46,7 +48,7 @@ export async function resultText({ kernel, peers, pins }: Shared, row: Issued): 
 
 export async function outcomeOf(shared: Shared, row: Issued, call: Call): Promise<DelegationOutcome> {
   const { kernel, peers } = shared;
-  const { task_id: taskId, budget } = (JSON.parse(row.delegation) as Delegation).body;
+  const { task_id: taskId, budget, expected_output } = (JSON.parse(row.delegation) as Delegation).body;
   const named = { attemptId: row.attempt_id, taskId };
   const receipt = receiptOf(row);
   if (row.state === "timed_out") return { ...named, status: "timed_out", failure: NO_RECEIPT };
@@ -59,11 +61,13 @@ export async function outcomeOf(shared: Shared, row: Issued, call: Call): Promis
   const { status, failure, usage, artifacts } = receipt;
   const outcome = { ...named, status, failure, usage, artifacts };
   try {
+    if (status === "succeeded") checkListed(expected_output, receipt);
     const text = await resultText(shared, row);
     if (text === undefined) return outcome;
     if (Buffer.byteLength(text) > (budget.max_output_bytes ?? Number.POSITIVE_INFINITY)) {
       throw new AmbitError("budget.exceeded", "The result is larger than max_output_bytes.");
     }
+    (await resultCheck(expected_output))(text);
     return { ...outcome, result: parseJson(text, kernel.config.limits.jsonDepth) };
   } catch (error) {
     return { ...outcome, problem: `The result is not available. ${messageOf(error)}` };

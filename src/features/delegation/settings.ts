@@ -33,6 +33,7 @@ export const delegationSettings = defineSettings(
         maxRunning: z.int().positive().default(256).describe("For one peer in one process. More wait their turn."),
         resendSeconds: z.number().min(0.1).default(30).describe("The first wait for a receipt. It then doubles."),
         graceSeconds: z.number().min(0).default(60).describe("How long after a deadline a receipt is still awaited."),
+        rejectStale: z.boolean().default(false).describe("Also refuse a stale pin that only the operator can renew."),
         keepDays: z.number().min(1).default(365).describe("How long documents and results are kept after they expire."),
         filesystem: z.strictObject({ root: z.string().min(1) }).optional(),
         nadi: z

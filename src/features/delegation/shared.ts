@@ -7,6 +7,7 @@ import { FawRefusal } from "../../protocols/faw/refusal.ts";
 import type { JsonObject } from "../../protocols/json.ts";
 import type { AmbitError } from "../../protocols/problem.ts";
 import { type Peers, peers } from "../../services/peers/index.ts";
+import { Freshness } from "./freshness.ts";
 import { OwnIdentity } from "./own-identity.ts";
 import { type Pin, Pins } from "./pins.ts";
 import { Post } from "./post.ts";
@@ -47,6 +48,7 @@ export class Shared {
   readonly pins: Pins;
   readonly post: Post;
   readonly identity: OwnIdentity;
+  readonly freshness = new Freshness(this);
 
   constructor(kernel: Kernel) {
     this.kernel = kernel;
@@ -65,10 +67,18 @@ export class Shared {
   }
 
   /** Stores a verified message and logs it as the peer's, in one transaction. A halted peer's attempts still end. */
-  async takeIn<T>({ peer }: Pin, detail: JsonObject, store: Store<T>): Promise<T> {
-    const as = { credential: peer.credential };
+  async takeIn<T>(pin: Pin, about: JsonObject, store: Store<T>, traceparent?: string): Promise<T> {
+    const as = { credential: pin.peer.credential };
+    const detail = this.freshness.isStale(this.pins.find(pin.nodeId) ?? pin) ? { ...about, stale: true } : about;
     const input = new Arrival(store);
-    const outcome = await this.kernel.gate.call({ as, action: receiveAction.name, input, detail, via: "faw" });
+    const outcome = await this.kernel.gate.call({
+      as,
+      action: receiveAction.name,
+      input,
+      detail,
+      via: "faw",
+      traceparent,
+    });
     if (outcome.ok) return outcome.result as T;
     const { error: refusal } = outcome;
     if (refusal instanceof FawRefusal || refusal.status >= 500) throw refusal;

@@ -1,4 +1,5 @@
 /** Runs an admitted delegation through the gate, as its own credential. */
+
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
@@ -9,7 +10,8 @@ import type { Cancellation } from "../../platform/cancellation.ts";
 import { type Signed, unsuccessful } from "../../protocols/faw/documents.ts";
 import type { Delegation, Ending } from "../../protocols/faw/schemas.ts";
 import { AmbitError } from "../../protocols/problem.ts";
-import { endOf, type Finished, NotStarted, RESULT, runBounded } from "./ceilings.ts";
+import { endOf, type Finished, NotStarted, runBounded } from "./ceilings.ts";
+import { RESULT } from "./expected.ts";
 import { putFile } from "./folder/files.ts";
 import { HASH_FILE } from "./hash-file.ts";
 import { callFor, ceilingsOf } from "./mandate.ts";
@@ -21,6 +23,7 @@ export interface Admitted {
   readonly pin: Pin;
   readonly delegation: Signed<Delegation>;
   readonly began: number;
+  readonly traceparent?: string;
   /** The approval that it was waiting for when its process ended. */
   readonly approvalId?: string;
 }
@@ -83,7 +86,7 @@ export async function work(
   cancellation: Cancellation,
 ): Promise<Worked | undefined> {
   const { kernel, settings, post, maxMessageBytes } = shared;
-  const { id, pin, delegation, began, approvalId } = admitted;
+  const { id, pin, delegation, began, approvalId, traceparent } = admitted;
   const asked = delegation.document.body;
   // A result must fit in a message even when every character is escaped.
   const max_output_bytes = Math.min(asked.budget.max_output_bytes ?? maxMessageBytes, maxMessageBytes / 4);
@@ -96,7 +99,13 @@ export async function work(
   const finished = await runBounded({ body, began, location, cancellation, now: kernel.now }, async () => {
     const { isWorkflow, ...call } = callFor(shared, asked);
     const holdSeconds = (endOf(body, began) - kernel.now()) / 1000 + 1;
-    const under = { as: { credential: id }, via: "faw", detail: { delegation: delegation.digest }, cancellation };
+    const under = {
+      as: { credential: id },
+      via: "faw",
+      detail: { delegation: delegation.digest },
+      cancellation,
+      traceparent,
+    };
     outcome = await kernel.gate.call({ ...under, ...call, holdSeconds, approvalId });
     if (!outcome.ok) throw await failureOf(shared, outcome);
     if (isWorkflow) outcome = await endOfWorkflow(shared, under, outcome);

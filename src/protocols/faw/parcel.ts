@@ -38,6 +38,8 @@ const delegationContext = z.object({
   parent: digestSchema.optional(),
   /** It went straight to the executor, so whoever first presents it is the issuer, and may be given the result. */
   direct: z.boolean().optional(),
+  /** W3C trace context, here so that it travels by every transport and with every resend. */
+  traceparent: z.string().max(100).optional(),
 });
 
 const hop = z.object({

@@ -31,6 +31,7 @@ export type FawCode =
   | "authority.unenforceable"
   | "authority.widened"
   | "budget.unenforceable"
+  | "output.unproducible"
   | "route.loop"
   | "route.too_long";
 

@@ -13,7 +13,7 @@ import { checkAdmissible, DEFAULT_POLICY } from "../../../protocols/faw/verify.t
 import { isObject } from "../../../protocols/json.ts";
 import { leafHash, verifyInclusion } from "../../../protocols/merkle.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
-import { RESULT } from "../ceilings.ts";
+import { RESULT } from "../expected.ts";
 import { digestOfFile, isInside } from "../hash-file.ts";
 import { indented, putFile, readBounded } from "./files.ts";
 import { chainOf, publicState } from "./identity.ts";

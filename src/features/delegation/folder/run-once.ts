@@ -1,4 +1,5 @@
 /** A FAW node made of folders, as the Python node is. It needs no running Ambit node, and offers `hash_file` alone. */
+
 import { randomUUID } from "node:crypto";
 import { join, resolve } from "node:path";
 import { type Signed, signReceipt, unsuccessful, wireText } from "../../../protocols/faw/documents.ts";
@@ -12,6 +13,7 @@ import * as faw from "../../../protocols/faw/verify.ts";
 import { canonicalJson } from "../../../protocols/jcs.ts";
 import { drain, type Handled, type Mailbox, type Transport } from "../../../services/outbox/transport.ts";
 import { INTERRUPTED, runBounded } from "../ceilings.ts";
+import { checkProducible } from "../expected.ts";
 import { HASH_FILE, hashFile } from "../hash-file.ts";
 import { putFile } from "./files.ts";
 import type { Trust } from "./identity.ts";
@@ -118,7 +120,10 @@ export class FolderNode {
   async #run(delegation: Delegation): Promise<Ending> {
     const { identity, workDir = join(this.#options.stateDir, "work"), readRoots: roots } = this.#options;
     const [{ body }, began] = [delegation, Date.now()];
-    const refusal = attempt(() => faw.checkAdmissible(delegation, nanosAt(began), POLICY));
+    const refusal = attempt(() => {
+      faw.checkAdmissible(delegation, nanosAt(began), POLICY);
+      checkProducible(body.expected_output, false);
+    });
     if (refusal) return unsuccessful("rejected", refusal);
     const name = `${body.task_id}-${body.attempt_id}.json`;
     const location = join(workDir.includes("..") ? resolve(workDir) : workDir, "artifacts", name);

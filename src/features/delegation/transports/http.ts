@@ -17,10 +17,11 @@ export function httpTransport(
 ): Transport {
   return {
     name: "http",
-    async send({ to, body }, signal) {
+    async send({ to, body, traceparent }, signal) {
       const { url, operatorChosen } = route(to) ?? {};
       if (!url) throw new GiveUp(`There is no address for ${to}.`);
-      const options = { method: "POST", headers: HEADERS, body, signal, redirects: 0, operatorChosen };
+      const headers = traceparent ? { ...HEADERS, traceparent } : HEADERS;
+      const options = { method: "POST", headers, body, signal, redirects: 0, operatorChosen };
       const { status, body: answer } = await client.request(url, options);
       if (status >= 200 && status < 300) return status === 200 && answer.length > 0 ? answer : undefined;
       const message = `${to} answered ${status}: ${clip(answer.toString("utf8", 0, 1000), 400)}`;
@@ -30,10 +31,12 @@ export function httpTransport(
 }
 
 /** The receiving end. 202 means that the message is stored, and 200 that the body is its answer. */
-export function httpReceiver(receive: (body: Buffer, mayAnswer: boolean) => Promise<string | undefined>) {
+export function httpReceiver(
+  receive: (body: Buffer, mayAnswer: boolean, traceparent?: string) => Promise<string | undefined>,
+) {
   return async (c: RouteContext): Promise<Response> => {
     const mayAnswer = c.req.header("prefer")?.includes("wait") === true;
-    const answer = await receive(Buffer.from(await c.req.arrayBuffer()), mayAnswer);
+    const answer = await receive(Buffer.from(await c.req.arrayBuffer()), mayAnswer, c.req.header("traceparent"));
     return answer === undefined ? c.body(null, 202) : c.body(answer, 200, FAW_JSON);
   };
 }
