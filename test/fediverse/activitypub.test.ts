@@ -54,7 +54,7 @@ onBothStores("ActivityPub", (storeEnv) => {
     expect(neighbour.requests.filter(({ url }) => url === "/inbox")).toHaveLength(1);
     expect((await get(note.id)).content).toBe(note.content);
 
-    const content = "<p>Is it <b>1 &lt; 2</b>?<br>Say.</p><script>alert(1)</script><p>Thanks</p>";
+    const content = "<p>Is it <b>1 &lt; 2</b>?<br>Say.</p><img src=x onerror=alert(1)><p>Thanks</p>";
     const reply = await neighbour.write("ann", lab, { content, replyTarget: new URL(note.id) });
     await neighbour.send("ann", lab, reply);
     await neighbour.write("ann", lab, { content: "About something else" });
@@ -98,7 +98,13 @@ test("an activity that is unsigned, wrongly signed or another's is refused", asy
   expect(await deliver(activity(), { user: "bob", owner: `${neighbour.url}/users/bob` })).toBe(401);
   expect(await deliver(activity(), { signed: activity() })).toBe(401);
   expect(await deliver(activity(), { to: `${unlisted.url}${ACTOR}/inbox` })).toBe(401);
-  const note = { id: neighbour.newId(), type: "Note", to: node.url + ACTOR, content: "Hello", attributedTo: ann };
+  const note = {
+    id: neighbour.newId(),
+    type: "Note",
+    to: node.url + ACTOR,
+    content: `${"<b>".repeat(60_000)}Hello`,
+    attributedTo: ann,
+  };
   for (const wrong of [{ attributedTo: `${neighbour.url}/users/bob` }, { id: unlisted.newId() }])
     expect(await deliver(activity({ type: "Create", object: { ...note, ...wrong } }))).toBe(403);
   for (const junk of ["", "{", "[]", "null", "{}"]) expect(await deliver(junk), junk).toBe(400);

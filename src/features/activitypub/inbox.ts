@@ -1,7 +1,7 @@
 /** Turns activities that Fedify has verified into calls of the gate. Any other kind is acknowledged and dropped. */
 import type { Federation, InboxContext } from "@fedify/fedify";
 import { type Activity, Announce, Create, Follow, Note, Undo } from "@fedify/vocab";
-import { parseHTML } from "linkedom";
+import { decodeHTML } from "entities";
 import { publicUrl } from "../../kernel/config/server.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import { unwrap } from "../../kernel/gate/request.ts";
@@ -24,11 +24,11 @@ type Context = InboxContext<Exchange>;
 
 const refuse = (message: string): AmbitError => new AmbitError("forbidden", message);
 
+/** Builds no tree, so nesting costs nothing. The result is only ever shown as text, so a tag that slips by is harmless. */
 function textOf(markup: string): string {
-  const { document } = parseHTML("<html><body></body></html>");
-  document.body.innerHTML = markup.replace(/<br\s*\/?>/gi, "\n").replace(/<\/(p|li|blockquote|h\d)>/gi, "$&\n\n");
-  for (const hidden of document.querySelectorAll("script, style")) hidden.remove();
-  return String(document.body.textContent).trim();
+  const spacing = (tag: string): string =>
+    /^<br\b/i.test(tag) ? "\n" : /^<\/(p|li|blockquote|h\d)>/i.test(tag) ? "\n\n" : "";
+  return decodeHTML(markup.replace(/<\/?[a-z][^<>]*>/gi, spacing)).trim();
 }
 
 export function listen(kernel: Kernel, federation: Federation<Exchange>, remote: Remote): void {

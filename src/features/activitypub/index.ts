@@ -9,7 +9,7 @@ import { GiveUp, isTransient, type Outgoing, outbox } from "../../services/outbo
 import { peers } from "../../services/peers/index.ts";
 import { publications } from "../../services/publications/index.ts";
 import { ACTIVITYPUB, followerActions, queue, receiveAction } from "./actions.ts";
-import { activityOf, createOf, INBOX } from "./documents.ts";
+import { ACTOR, activityOf, createOf, INBOX, POSTS } from "./documents.ts";
 import type { Server } from "./server.ts";
 import { type Account, activityPubSettings, isBlocked } from "./settings.ts";
 import { activityPubMigrations, countOf } from "./tables.ts";
@@ -126,7 +126,7 @@ export const activityPub: Feature = {
       actions: [...followerActions(kernel), receiveAction(kernel)],
       publicRoutes(app) {
         app.get("/.well-known/webfinger", serve);
-        app.get("/ap/*", serve);
+        for (const path of [`${ACTOR}/*`, `${POSTS}/*`]) app.get(path, serve);
         app.post(INBOX, serve);
       },
       async health() {
