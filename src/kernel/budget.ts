@@ -62,7 +62,7 @@ export interface Hold {
 /** Spend is summed in this many slots a window. A slot counts until all of it has left, so a cap errs on the safe side. */
 const SLOTS = 60;
 /** Whole millionths add up exactly. */
-const micros = (amount = 0): number => Math.round(amount * 1e6);
+export const micros = (amount = 0): number => Math.round(amount * 1e6);
 
 const slotsInWindow = prepared((db, args: { account: string; name: LimitName; now: number }) =>
   db
@@ -84,18 +84,23 @@ const addSpend = prepared((db, { account, limit_name, counts_until, micros }: Sl
     ),
 );
 
-const limitsOf = (account: Account): [LimitName, number][] => Object.entries(account.budget) as [LimitName, number][];
+export const limitsOf = (account: Account): [LimitName, number][] =>
+  Object.entries(account.budget) as [LimitName, number][];
+
+/** What a limit counts, and until when it counts what is spent now. */
+export function slotOf(name: LimitName, now: number): { meter: Meter; total: boolean; until: number } {
+  const { meter, window } = LIMITS[name];
+  const [width, total] = [window / SLOTS, window === WINDOWS[""]];
+  return { meter, total, until: total ? Number.MAX_SAFE_INTEGER : (Math.floor(now / width) + 1) * width + window };
+}
 
 /** Takes `cost` from every account, or throws `budget_exceeded` and takes nothing. Call it inside a commit step. */
 export async function reserve(db: Db, accounts: readonly Account[], cost: Cost, now: number): Promise<Hold> {
   const slots: Slot[] = [];
   for (const account of accounts) {
     for (const [name, limit] of limitsOf(account)) {
-      const { meter, window } = LIMITS[name];
+      const { meter, total, until } = slotOf(name, now);
       const wanted = cost[meter];
-      const width = window / SLOTS;
-      const total = window === WINDOWS[""];
-      const until = total ? Number.MAX_SAFE_INTEGER : (Math.floor(now / width) + 1) * width + window;
       slots.push({ account: account.id, limit_name: name, counts_until: until });
       if (wanted === undefined) continue;
       const [spent] = await slotsInWindow(db, { account: account.id, name, now });

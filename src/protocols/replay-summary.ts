@@ -21,8 +21,6 @@ export function describeReplay({ calls, changed, unchecked, groups }: Summary): 
       ...shown.map(({ id, at, action }) => `    ${at}  ${action}  ${id}`),
       ...(count > shown.length ? [`    and ${count - shown.length} more`] : []),
     ]),
-    ...(unchecked > 0
-      ? [`${unchecked} could not be checked: the action or input has gone, or a policy reads spend.`]
-      : []),
+    ...(unchecked > 0 ? [`${unchecked} could not be checked: the action or input has gone.`] : []),
   ];
 }

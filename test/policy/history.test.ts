@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { onBothStores } from "../support/postgres.ts";
-import { startProject } from "../support/project.ts";
+import { movableClock, startProject } from "../support/project.ts";
 import { attempt, BASE, example, tools } from "./support.ts";
 
 const roles = { staff: { allow: ["payments__*", "files__*", "web__*"], ask: ["shell__*"] }, leads: {} };
@@ -42,7 +42,29 @@ test("what cannot be decided again is counted, not guessed", async () => {
   const node = await withHistory();
   node.project.write("p.cedar", example("amounts"));
   node.project.configure({ ...BASE, roles, policies: ["p.cedar"] });
+  await node.kernel.commit(({ db }) => db.deleteFrom("payloads").execute());
   expect(await node.operator.call("replay_history")).toMatchObject({ changed: 0, unchecked: 3 });
+});
+
+test("a policy on spend is replayed with what had been spent by then, and as the gate decides it", async () => {
+  const clock = movableClock();
+  const node = await startProject({ config: BASE, features: [tools], now: clock.now });
+  const refunds = async (count) => {
+    const [coder, outcomes] = [await node.agent("coder"), []];
+    while (outcomes.length < count) outcomes.push(await attempt(coder, "payments__refund", { amount: 1, fee: 2.5 }));
+    clock.advance(25 * 3_600_000);
+    return outcomes;
+  };
+  await refunds(5);
+  await refunds(4);
+  node.project.write("p.cedar", example("amounts"));
+  node.project.configure({ ...BASE, policies: ["p.cedar"] });
+  const groups = [{ rule: "policy:costly-day", from: "allow", to: "ask", count: 3 }];
+  expect(await node.operator.call("replay_history")).toMatchObject({ calls: 9, unchecked: 0, groups });
+  expect(await node.operator.call("replay_history", { last: 2 })).toMatchObject({ calls: 1, changed: 1 });
+  await node.operator.call("apply_config");
+  expect(await refunds(4)).toEqual(["ran", "ran", "ran", "approval_pending"]);
+  expect(await node.operator.call("replay_history")).toMatchObject({ calls: 13, changed: 3 });
 });
 
 test("a suggested role allows all that the agent did, and nothing else", async () => {

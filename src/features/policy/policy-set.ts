@@ -61,11 +61,13 @@ function verdictOf({ id, asks, level, message }: Policy, failure: string | undef
 /** One configuration's policies. */
 export class PolicySet {
   readonly policies: readonly Policy[];
+  readonly readsSpend: boolean;
   readonly #clock: ReturnType<typeof clockIn>;
   readonly #groups = new WeakMap<Action, readonly Group[]>();
 
   constructor(policies: readonly Policy[], timeZone: string) {
     [this.policies, this.#clock] = [policies, clockIn(timeZone)];
+    this.readsSpend = usedBy(policies.flatMap(({ reads }) => reads)).has("spend");
   }
 
   /** The policies whose scope has this action. */

@@ -6,7 +6,8 @@ import { type Credential, loadChain } from "../../kernel/identity/credentials.ts
 import type { Rule } from "../../kernel/identity/rules.ts";
 import { callOf, type Entry, type Payload } from "../../kernel/log/entry.ts";
 import { AmbitError } from "../../protocols/problem.ts";
-import { agentEntries, firstOfEachCall, type Span } from "./history.ts";
+import { agentEntries, boundsOf, firstOfEachCall, type Span } from "./history.ts";
+import { Ledger } from "./ledger.ts";
 import { policiesOf } from "./settings.ts";
 
 type Decision = Rule["decision"];
@@ -25,7 +26,7 @@ export interface ChangedCalls {
 export interface Replay {
   calls: number;
   changed: number;
-  /** Calls that cannot be decided again: the action or the input has gone, or a policy reads the spend of the time. */
+  /** Calls that cannot be decided again: the action or the input has gone. */
   unchecked: number;
   groups: ChangedCalls[];
 }
@@ -90,7 +91,13 @@ function inputOf(action: Action, payload: Payload | undefined): unknown {
   }
 }
 
-function decideAgain(entry: Entry, caller: Caller, action: Action, payload: Payload | undefined): Rule | undefined {
+function decideAgain(
+  entry: Entry,
+  caller: Caller,
+  action: Action,
+  payload: Payload | undefined,
+  ledger: Ledger,
+): Rule | undefined {
   const grant = caller.grant(action);
   if (grant.decision === "deny") return grant;
   const policies = policiesOf(caller.config);
@@ -98,8 +105,10 @@ function decideAgain(entry: Entry, caller: Caller, action: Action, payload: Payl
   if (policies?.on(action).length) {
     const input = inputOf(action, payload);
     const needsInput = ["input", "path", "command"].some((name) => policies.uses(action, name));
-    if ((input === undefined && needsInput) || policies.uses(action, "spend")) return undefined;
-    verdicts = policies.decide({ caller, action, input, now: Date.parse(entry.at) });
+    if (input === undefined && needsInput) return undefined;
+    const now = Date.parse(entry.at);
+    const usage = policies.uses(action, "spend") ? ledger.usage(caller.accounts, now) : [];
+    verdicts = policies.decide({ caller, action, input, now }, usage);
   }
   const strictest =
     verdicts.find((each) => each.decision === "deny") ?? verdicts.find((each) => each.decision === "ask");
@@ -112,33 +121,42 @@ function decideAgain(entry: Entry, caller: Caller, action: Action, payload: Payl
 export async function replay(kernel: Kernel, config: Config, span: Span, examples: number): Promise<Replay> {
   const result: Replay = { calls: 0, changed: 0, unchecked: 0, groups: [] };
   const [runs, isFirst, groups] = [new Runs(kernel, config), firstOfEachCall(), new Map<string, ChangedCalls>()];
-  for await (const page of agentEntries(kernel, span)) {
-    const entries = page.filter(isFirst);
-    await runs.load(entries);
-    const payloads = await kernel.log.payloads(policiesOf(config) ? entries.map(({ index }) => index) : []);
-    for (const entry of entries) {
-      const from = recorded(entry);
-      if (!from) continue;
-      result.calls++;
-      const [caller, action] = [runs.callerOf(entry), kernel.catalog.get(entry.action)];
-      const now = caller
-        ? action && decideAgain(entry, caller, action, payloads.get(entry.index))
-        : ({ decision: "deny", rule: "agent-removed" } as const);
-      if (!now) result.unchecked++;
-      if (!now || now.decision === from) continue;
-      const key = JSON.stringify([entry.agent, now.rule, from]);
-      const group = groups.get(key) ?? {
-        agent: entry.agent,
-        rule: now.rule,
-        from,
-        to: now.decision,
-        count: 0,
-        calls: [],
-      };
-      groups.set(key, group);
-      result.changed++;
-      if (group.count++ < examples)
-        group.calls.push({ id: callOf(entry.id), at: entry.at, action: entry.action, was: entry.rule });
+  const ledger = new Ledger();
+  const check = (entry: Entry, payload: Payload | undefined): void => {
+    const from = recorded(entry);
+    if (!from) return;
+    result.calls++;
+    const [caller, action] = [runs.callerOf(entry), kernel.catalog.get(entry.action)];
+    const now = caller
+      ? action && decideAgain(entry, caller, action, payload, ledger)
+      : ({ decision: "deny", rule: "agent-removed" } as const);
+    if (!now) result.unchecked++;
+    if (!now || now.decision === from) return;
+    const key = JSON.stringify([entry.agent, now.rule, from]);
+    const group = groups.get(key) ?? {
+      agent: entry.agent,
+      rule: now.rule,
+      from,
+      to: now.decision,
+      count: 0,
+      calls: [],
+    };
+    groups.set(key, group);
+    result.changed++;
+    if (group.count++ < examples)
+      group.calls.push({ id: callOf(entry.id), at: entry.at, action: entry.action, was: entry.rule });
+  };
+  const policies = policiesOf(config);
+  const [start] = await boundsOf(kernel, span);
+  const inSpan = ({ index, agent }: Entry): boolean => index >= start && (span.agent ?? agent) === agent;
+  // What was spent before the span, or by another agent on the same account, counts too.
+  for await (const page of agentEntries(kernel, policies?.readsSpend ? {} : span)) {
+    const calls = new Set(page.filter(inSpan).filter(isFirst));
+    await runs.load(page);
+    const payloads = await kernel.log.payloads(policies ? [...calls].map(({ index }) => index) : []);
+    for (const entry of page) {
+      if (calls.has(entry)) check(entry, payloads.get(entry.index));
+      if (policies?.readsSpend) ledger.add(entry, runs.callerOf(entry)?.accounts ?? []);
     }
   }
   result.groups = [...groups.values()].sort((a, b) => a.agent.localeCompare(b.agent) || b.count - a.count);
