@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { hookOf } from "../host/support.ts";
 import { refusal } from "../support/project.ts";
-import { attempt, example, withPolicy } from "./support.ts";
+import { attempt, BASE, example, withPolicy } from "./support.ts";
 
 const forbid = (condition, annotations = "") =>
   `${annotations} forbid (principal, action, resource) when { ${condition} };`;
@@ -146,4 +146,30 @@ test("a mistake is reported with its line, and changes nothing", async () => {
     expect(message).toContain(hint);
   }
   expect(await tried("db__drop")).toBe("policy_denied");
+});
+
+test("a path that climbs is caught in a field of any name, and other text is still seen as written", async () => {
+  const { tried } = await withPolicy(`
+    forbid (principal, action == Action::"files__write_file", resource) unless { context.input.job.target like "src/*" };
+    forbid (principal, action == Action::"web__fetch", resource) unless { context.input.url like "https://a.example/open/*" };
+    forbid (principal, action == Action::"db__drop", resource) when { context.input.sql like "*DROP*" };`);
+  const write = (target) => tried("files__write_file", { job: { target } });
+  expect(await write("src/my notes/../b.ts")).toBe("ran");
+  expect(await write("src/my notes/../../.env")).toBe("policy_denied");
+  expect(await tried("db__drop", { sql: "DROP/**/TABLE/**/t--/../../../../../x" })).toBe("policy_denied");
+  expect(await tried("web__fetch", { url: "https://a.example/open/a%2eb" })).toBeNull();
+  expect(await tried("web__fetch", { url: "https://a.example/open/%2E%2e/admin" })).toBe("policy_denied");
+});
+
+test("the examples bind a coding client's own tools, and text that is edited is not a path", async () => {
+  const roles = { ...BASE.roles, staff: { allow: ["@host"] } };
+  const { node } = await withPolicy(example("paths") + example("shell"), { config: { roles } });
+  const at = (path) => `${node.kernel.config.folder}/${path}`;
+  const rule = async (action, input) => (await node.operator.call("explain", { agent: "coder", action, input })).rule;
+  const edit = (path) => rule("host__edit", { paths: [at(path)], old_string: "../util", new_string: "../lib/util" });
+  expect(await edit("src/a.ts")).toBe("role:staff:allow:@host");
+  expect(await edit("src/../package.json")).toBe("policy:write-inside-src");
+  expect(await rule("host__read", { path: at("src/../.env") })).toBe("policy:no-env-files");
+  expect(await rule("host__shell", { command: "ls && git  push -f" })).toBe("policy:no-force-push");
+  expect(await rule("host__shell", { command: "cat .env" })).toBe("policy:unfamiliar-command");
 });

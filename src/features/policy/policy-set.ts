@@ -6,7 +6,7 @@ import { matchesAction } from "../../kernel/identity/rules.ts";
 import { digestOf } from "../../protocols/jcs.ts";
 import { clip } from "../../protocols/text.ts";
 import type { Policy } from "./parse.ts";
-import { ATTRIBUTES, actionOf, clockIn, contextOf, principalsOf } from "./request.ts";
+import { ATTRIBUTES, actionOf, clockIn, contextsOf, principalsOf } from "./request.ts";
 import { resolvePath, shellCommands, writtenPaths } from "./subjects.ts";
 
 /** The policies for one action that are evaluated together: once, or once for each path or command. */
@@ -102,15 +102,17 @@ export class PolicySet {
     usage: readonly Usage[],
     matched: Map<string, string | undefined>,
   ): void {
-    const shared = contextOf(proposal, group, this.#clock, usage);
+    const contexts = contextsOf(proposal, group, this.#clock, usage).flatMap((shared) =>
+      subjects.map((subject) => ({ ...shared, ...subject })),
+    );
     const action = actionOf(proposal, group.patterns);
     for (const principal of principalsOf(proposal)) {
-      for (const subject of subjects) {
+      for (const context of contexts) {
         const answer = statefulIsAuthorized({
           principal: principal.uid,
           action: action.uid,
           resource: NODE,
-          context: { ...shared, ...subject },
+          context,
           entities: group.reads.includes("action") ? [principal, action] : [principal],
           preparsedPolicySetId: group.key,
         });

@@ -5,7 +5,7 @@ import type { Proposal } from "../../kernel/gate/checks.ts";
 import { matchesAction } from "../../kernel/identity/rules.ts";
 import { isObject } from "../../protocols/json.ts";
 import { opaque, scaled } from "./numbers.ts";
-import { isPath, normalPath } from "./subjects.ts";
+import { climbs, isNamedPath, normalPath } from "./subjects.ts";
 
 /** What a policy may read, by owner. */
 export const ATTRIBUTES: Readonly<Record<string, readonly string[]>> = {
@@ -19,16 +19,19 @@ export const ATTRIBUTES: Readonly<Record<string, readonly string[]>> = {
 /** Cedar's JSON gives these keys a meaning of its own. */
 const RESERVED_KEY = /^__(entity|extn|expr)$/;
 
-function cedarValue(value: unknown, key = ""): CedarValueJson {
+function cedarValue(value: unknown, isPath = isNamedPath, key = ""): CedarValueJson {
   if (typeof value === "string") return (isPath(key, value) ? normalPath(value) : value).toWellFormed();
   if (typeof value === "number") return scaled(value);
   if (typeof value === "boolean") return value;
-  if (Array.isArray(value)) return value.map((each) => cedarValue(each, key));
+  if (Array.isArray(value)) return value.map((each) => cedarValue(each, isPath, key));
   if (!isObject(value)) return opaque("null");
   return Object.fromEntries(
     Object.entries(value)
       .filter(([, inner]) => inner !== undefined)
-      .map(([name, inner]) => [RESERVED_KEY.test(name) ? `_${name}` : name.toWellFormed(), cedarValue(inner, name)]),
+      .map(([name, inner]) => [
+        RESERVED_KEY.test(name) ? `_${name}` : name.toWellFormed(),
+        cedarValue(inner, isPath, name),
+      ]),
   );
 }
 
@@ -66,15 +69,27 @@ function inputFor(input: unknown, reads: readonly string[]): unknown {
   return Object.fromEntries(Object.entries(input).filter(([name]) => isRead(name)));
 }
 
-/** Holds only the attributes in `used`: each one costs time to hand to Cedar. */
-export function contextOf(
+/** Text with a `..` step in a field of another name may be a path or may not, so a rule must pass on both readings. */
+function readingsOf(input: unknown): CedarValueJson[] {
+  let doubtful = false;
+  const asWritten = cedarValue(input, (key, text) => {
+    const named = isNamedPath(key, text);
+    doubtful ||= !named && climbs(key, text);
+    return named;
+  });
+  return doubtful
+    ? [asWritten, cedarValue(input, (key, text) => isNamedPath(key, text) || climbs(key, text))]
+    : [asWritten];
+}
+
+/** One for each reading of the input. They hold only the attributes in `used`: each one costs time to hand to Cedar. */
+export function contextsOf(
   { caller, action, input, now }: Proposal,
   { reads, used }: { reads: readonly string[]; used: ReadonlySet<string> },
   clock: (now: number) => CedarValueJson,
   usage: readonly Usage[],
-): Context {
+): Context[] {
   const values: Record<string, () => CedarValueJson> = {
-    input: () => cedarValue(inputFor(input, reads)),
     time: () => clock(now),
     now: () => ({ __extn: { fn: "datetime", arg: new Date(now).toISOString() } }),
     labels: () => [...caller.taint.labels],
@@ -87,9 +102,12 @@ export function contextOf(
     egress: () => action.egress === true,
     destructive: () => action.destructive === true,
   };
-  return Object.fromEntries(
+  const context: Context = Object.fromEntries(
     Object.entries(values).flatMap(([name, value]) => (used.has(name) ? [[name, value()]] : [])),
   );
+  return used.has("input")
+    ? readingsOf(inputFor(input, reads)).map((each) => ({ ...context, input: each }))
+    : [context];
 }
 
 /** One for each principal of the credential's ancestry: a rule on an agent also holds for those that it starts. */

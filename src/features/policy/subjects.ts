@@ -9,15 +9,25 @@ const PATH_KEY =
 const LONE_PARENT_STEP = /(^|[\\/])\.\.([\\/]|$)/;
 const URL_LIKE = /^[a-z][a-z0-9+.-]*:\/\//i;
 
-/** Whether text is a path: by its field's name, or because it is one word that climbs. */
-export function isPath(key: string, text: string): boolean {
-  if (PATH_KEY.test(key)) return text !== "";
-  return LONE_PARENT_STEP.test(text) && !/\s/.test(text);
-}
+/** What is written or run, where `../lib` is only text. */
+const TEXT_KEY = /^(command|cmd|contents?|text|body|message|patch|(old|new)_?(string|str|text|source))$/i;
+
+export const isNamedPath = (key: string, text: string): boolean => PATH_KEY.test(key) && text !== "";
+
+/** A server reads `%2e` in a URL as a dot. */
+const withDots = (text: string): string => (URL_LIKE.test(text) ? text.replace(/%2e/gi, ".") : text);
+
+/** Whether text in a field of any name has a `..` step, and so may be a path. */
+export const climbs = (key: string, text: string): boolean =>
+  LONE_PARENT_STEP.test(withDots(text)) && !TEXT_KEY.test(key);
+
+const isPath = (key: string, text: string): boolean =>
+  isNamedPath(key, text) || (climbs(key, text) && !text.includes("\n"));
 
 /** A URL keeps its scheme and host, unless it climbs, as only a path in disguise would. */
-export function normalPath(text: string): string {
-  return URL_LIKE.test(text) && !LONE_PARENT_STEP.test(text) ? text : posix.normalize(text.replaceAll("\\", "/"));
+export function normalPath(given: string): string {
+  const text = withDots(given);
+  return URL_LIKE.test(text) && !LONE_PARENT_STEP.test(text) ? given : posix.normalize(text.replaceAll("\\", "/"));
 }
 
 const MAX_PATH_LENGTH = 4096;
