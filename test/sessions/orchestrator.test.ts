@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { isAlive } from "../../src/platform/home.ts";
 import { CHROMIUM, expectSound, openConsole } from "../support/browser.ts";
 import { refusal } from "../support/project.ts";
 import { soon } from "../support/work.ts";
@@ -50,7 +51,7 @@ test.each(["session", "agent"])(
     expect((await api(node, "kill", { scope, target: "nobody" })).code).toBe("not_found");
     await api(node, "kill", { scope, target: scope === "agent" ? "planner" : sessionId });
     expect((await node.settled(sessionId, "needs_decision")).problem.code).toBe("cancelled");
-    expect(() => process.kill(pid, 0)).toThrow();
+    await expect.poll(() => isAlive(pid)).toBe(false);
     expect(await node.launches()).toHaveLength(1);
     await api(node, "lock/clear", { sessionId });
     await soon(node.launches).toHaveLength(2);
@@ -63,7 +64,7 @@ test("a global kill ends every run and leaves dispatch in dry-run until it is re
   const pid = await runningPid(node);
   await api(node, "kill", { scope: "global" });
   await soon(() => api(node, "status")).toMatchObject({ mode: "dry-run", gateOpen: false, runningCount: 0 });
-  expect(() => process.kill(pid, 0)).toThrow();
+  await expect.poll(() => isAlive(pid)).toBe(false);
   await api(node, "resume", {});
   await soon(async () => (await api(node, "status")).runningCount).toBe(1);
 });
