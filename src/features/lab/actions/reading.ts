@@ -1,17 +1,20 @@
-/** Reading the lab. A role grants these as `@lab`; the public gets some once the notebook is open. */
+/** Reading the lab. A role grants these as `@lab`; the public gets posts, and more once the notebook is open. */
 import { z } from "zod";
 import { defineAction } from "../../../kernel/action.ts";
 import { idSchema, plainText } from "../../../kernel/actions/common.ts";
+import type { Caller } from "../../../kernel/identity/caller.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { getObject, LAB, lastEvent, noSuch } from "../journal.ts";
 import { BEHAVIOURS, type Lab } from "../lab.ts";
 import { type LabObject, OBJECT_TYPES } from "../objects.ts";
 import { spending } from "../standing.ts";
-import { findPost, latestPosts } from "../web/posts.ts";
-import { openToPublic, View } from "./view.ts";
+import { findPost, latestPosts, listingOf } from "../web/posts.ts";
+import { openToPublic, publicAllowance, View } from "./view.ts";
 
 const READ = { group: LAB, actionType: "Observe", effect: "read", whilePaused: true, keepResult: () => ({}) } as const;
-const NOTEBOOK = { ...READ, offeredTo: openToPublic } as const;
+const NOTEBOOK = { ...READ, offeredTo: openToPublic, accounts: publicAllowance } as const;
+/** A person approved each post for the public. */
+const BLOG = { ...NOTEBOOK, offeredTo: ({ kind }: Caller) => kind === "anonymous" } as const;
 
 const limit = z.int().min(1).max(500).default(50);
 const position = z.int().min(0).optional();
@@ -167,25 +170,17 @@ export function readingActions(lab: Lab) {
       },
     }),
     defineAction({
-      ...READ,
+      ...BLOG,
       name: "list_posts",
       description: "The published posts, newest first.",
       input: z.object({ before: position, limit }),
       async run(page, call) {
         call.holds({ labels: ["untrusted"], readers: [] });
-        const posts = await latestPosts(kernel, page);
-        return posts.map(({ slug, seq, at, changed, post }) => ({
-          slug,
-          seq,
-          at,
-          changed,
-          title: post.title,
-          summary: post.summary,
-        }));
+        return (await latestPosts(kernel, page)).map(listingOf);
       },
     }),
     defineAction({
-      ...READ,
+      ...BLOG,
       name: "get_post",
       description: "A published post with its evidence.",
       input: z.object({ slug: idSchema }),

@@ -1,5 +1,6 @@
 /** What one caller may see of the lab. A mission's readers and labels apply to all that came of it. */
 import type { Call } from "../../../kernel/action.ts";
+import type { Account } from "../../../kernel/budget.ts";
 import type { Caller } from "../../../kernel/identity/caller.ts";
 import { mergeTaint } from "../../../kernel/labels.ts";
 import type { Db } from "../../../platform/store/store.ts";
@@ -19,6 +20,12 @@ export const isOpen = (caller: Caller, part: "notebook" | "chat"): boolean =>
 
 /** For `offeredTo`. */
 export const openToPublic = (caller: Caller): boolean => caller.kind === "anonymous" && isOpen(caller, "notebook");
+
+/** Each read is a log entry, so the public shares one allowance. Nobody with a token draws on it. */
+const PUBLIC: Account = { id: "lab:public", budget: { callsPerMinute: 3000 } };
+
+/** For `accounts`. */
+export const publicAllowance = (_: unknown, { kind }: Caller): Account[] => (kind === "anonymous" ? [PUBLIC] : []);
 
 export class View {
   readonly hidden: string[];

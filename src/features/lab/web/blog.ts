@@ -6,7 +6,7 @@ import type { Lab } from "../lab.ts";
 import { renderBody } from "../markdown.ts";
 import type { PublicPost } from "../objects.ts";
 import { day, type Frame, type Html, page, sourceLink } from "./layout.ts";
-import { latestPosts, type Proof, type Published, proofOf } from "./posts.ts";
+import { type Listing, latestPosts, listingOf, type Proof, type Published, proofOf } from "./posts.ts";
 
 /** Where the pages are, as seen from the one being made. */
 interface Links extends Pick<Frame, "home" | "feed" | "notebook"> {
@@ -87,7 +87,7 @@ export async function proofFile(lab: Lab, published: Published): Promise<string>
 
 export function indexPage(
   lab: Lab,
-  posts: readonly Published[],
+  posts: readonly Listing[],
   older?: string,
   links = servedLinks(lab),
 ): Promise<string> {
@@ -96,10 +96,12 @@ export function indexPage(
     ({
       slug,
       at,
-      post,
+      title,
+      summary,
+      kind,
       changed,
-    }) => html`<li><p class="meta">${day(at)} · ${post.kind}${changed.length > 0 && " · evidence has changed"}</p>
-<h2><a href="${links.post(slug)}">${post.title}</a></h2><p>${post.summary}</p></li>`,
+    }) => html`<li><p class="meta">${day(at)} · ${kind}${changed.length > 0 && " · evidence has changed"}</p>
+<h2><a href="${links.post(slug)}">${title}</a></h2><p>${summary}</p></li>`,
   );
   const content = html`<h1>Posts</h1><p class="lead">Researched by an agent, checked against their sources, and approved by a person.</p>
 <ul class="rows">${rows}</ul>${older && html`<p><a href="${older}">Older posts</a></p>`}`;
@@ -109,7 +111,7 @@ export function indexPage(
 /** RSS. A reader takes an item's description as HTML, so the summary is escaped for that too. */
 export function feedOf(
   lab: Lab,
-  posts: readonly Published[],
+  posts: readonly Listing[],
   base = publicUrl(lab.kernel),
   home = `${base}/blog`,
 ): string {
@@ -129,7 +131,7 @@ export function feedOf(
       .toWellFormed()
       .replace(/[\p{Cc}\uFFFE\uFFFF]/gu, " ")
       .replaceAll("]]>", "]] >");
-  for (const { slug, at, post } of posts) {
+  for (const { slug, at, ...post } of posts) {
     const link = `${base}/posts/${slug}`;
     const description = text(String(html`${post.summary}${post.models.includes("scripted") && " (Scripted model.)"}`));
     feed.addItem({ title: text(post.title), id: link, link, date: new Date(at), description });
@@ -146,9 +148,10 @@ export async function staticSite(lab: Lab, url = publicUrl(lab.kernel)): Promise
     post: (slug) => `${root}posts/${slug}/index.html`,
   });
   const base = url.replace(/\/$/, "");
+  const listings = posts.map(listingOf);
   const files: Record<string, string> = {
-    "index.html": await indexPage(lab, posts, undefined, from("")),
-    "feed.xml": feedOf(lab, posts.slice(0, POSTS_A_PAGE), base, `${base}/`),
+    "index.html": await indexPage(lab, listings, undefined, from("")),
+    "feed.xml": feedOf(lab, listings.slice(0, POSTS_A_PAGE), base, `${base}/`),
   };
   for (const each of posts) {
     files[`posts/${each.slug}/index.html`] = await postPage(lab, each, from("../../"));

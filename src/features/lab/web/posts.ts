@@ -1,4 +1,4 @@
-/** Published posts. A person approved each for the public, so reading one needs no grant and is not logged. */
+/** Published posts and their proofs. */
 import type { Kernel } from "../../../kernel/feature.ts";
 import { proveInclusion } from "../../../protocols/merkle.ts";
 import { type Filter, listObjects } from "../journal.ts";
@@ -16,8 +16,15 @@ export async function latestPosts({ store, secrets }: Kernel, filter: Filter): P
   return JSON.parse(secrets.redactJson(JSON.stringify(posts))) as Published[];
 }
 
+/** What the index and the feed show of a post. */
+export function listingOf({ slug, seq, at, changed, post: { title, summary, kind, models } }: Published) {
+  return { slug, seq, at, changed, title, summary, kind, models };
+}
+
+export type Listing = ReturnType<typeof listingOf>;
+
 export async function findPost(kernel: Kernel, slug: string): Promise<Published | undefined> {
-  return /^[a-z0-9-]{1,100}$/.test(slug) ? (await latestPosts(kernel, { key: slug, limit: 1 }))[0] : undefined;
+  return (await latestPosts(kernel, { key: slug, limit: 1 }))[0];
 }
 
 export interface Proof {
