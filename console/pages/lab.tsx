@@ -1,4 +1,4 @@
-import type { ReactNode } from "react";
+import { type ReactNode, useEffect } from "react";
 import {
   ActionButton,
   ActionForm,
@@ -8,6 +8,7 @@ import {
   Field,
   Link,
   Loaded,
+  navigate,
   Page,
   Table,
   Text,
@@ -81,9 +82,20 @@ function Branches(): ReactNode {
   );
 }
 
+/** `/lab#branch=ID` arrives here while the notebook is private. */
+function followFragment(): () => void {
+  const follow = (): void => {
+    if (/^#branch=\w+$/.test(location.hash)) navigate(`/lab?${location.hash.slice(1)}`, { replace: true });
+  };
+  follow();
+  addEventListener("hashchange", follow);
+  return () => removeEventListener("hashchange", follow);
+}
+
 function Lab(): ReactNode {
   const status = useAction("get_status", {});
   const [branch] = useParam("branch");
+  useEffect(followFragment, []);
   return (
     <Loaded query={status}>
       {({ state, usd, usdCap, missions, counts }) => (

@@ -1,4 +1,4 @@
-/** The frame of every page. Values pass through `html`, which escapes them, and the pages run no script. */
+/** The frame of every page. Values pass through `html`, which escapes them, and only the notebook has a script. */
 import { hash } from "node:crypto";
 import { html, raw } from "hono/html";
 
@@ -39,15 +39,19 @@ export interface Frame {
   readonly home: string;
   readonly feed: string;
   readonly notebook?: string;
+  /** Fixed text, and the only script that the page's policy allows. */
+  readonly script?: string;
 }
 
-export async function page({ site, title, description, home, feed, notebook }: Frame, content: Html): Promise<string> {
+export async function page(frame: Frame, content: Html): Promise<string> {
+  const { site, title, description, home, feed, notebook, script } = frame;
+  const policy = script ? `${POLICY}; script-src 'sha256-${hash("sha256", script, "base64")}'` : POLICY;
   return String(
     await html`<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">
-<meta http-equiv="content-security-policy" content="${POLICY}"><meta name="referrer" content="no-referrer">
+<meta http-equiv="content-security-policy" content="${policy}"><meta name="referrer" content="no-referrer">
 <title>${title === site ? site : `${title} · ${site}`}</title>${description && html`<meta name="description" content="${description}">`}
-<link rel="icon" href="data:,"><link rel="alternate" type="application/rss+xml" title="${site}" href="${feed}"><style>${raw(STYLE)}</style></head>
+<link rel="icon" href="data:,"><link rel="alternate" type="application/rss+xml" title="${site}" href="${feed}"><style>${raw(STYLE)}</style>${script && html`<script>${raw(script)}</script>`}</head>
 <body><header><a href="${home}">${site}</a>${notebook && html`<a href="${notebook}">Notebook</a>`}<a href="${feed}">Feed</a></header>
 <main>${content}</main></body></html>`,
   );

@@ -10,6 +10,10 @@ type Result<Name extends keyof Actions> = Actions[Name]["result"];
 
 const FILTERS = ["source", "observation", "branch", "evaluation", "decision", "post", "error"];
 
+/** A server never sees a fragment, so the page itself turns `#branch=ID` into `?branch=ID`. */
+const FOLLOW_FRAGMENT =
+  '(onhashchange=()=>{if(/^#branch=\\w+$/.test(location.hash))location.replace("/lab?"+location.hash.slice(1))})()';
+
 function address(query: Record<string, unknown>): string {
   const given = Object.entries(query).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
   return given.length > 0 ? `/lab?${new URLSearchParams(given as [string, string][])}` : "/lab";
@@ -62,5 +66,5 @@ ${waiting.length > 0 && html`<h2>Waiting for the operator</h2><ul class="rows">$
 ${opened && branchPart(opened)}${inquiries.length > 0 && html`<h2>Branches</h2><ul class="rows">${inquiries}</ul>`}
 <h2 id="feed">Feed</h2><nav class="chips" aria-label="Filter">${chips}</nav>${entries.length > 0 ? html`<ul class="rows">${entries}</ul>` : html`<p>Nothing yet.</p>`}
 ${feed.next !== undefined && html`<p><a href="${address({ branch, type, cursor: feed.next })}#feed">Older</a></p>`}`;
-  return page({ ...servedLinks(lab), site: siteOf(lab), title: "Notebook" }, content);
+  return page({ ...servedLinks(lab), site: siteOf(lab), title: "Notebook", script: FOLLOW_FRAGMENT }, content);
 }
