@@ -21,6 +21,7 @@ export const tunables = z.strictObject({
   pageKilobytes: whole(1, 10_240, 2048),
   fetchSeconds: z.number().min(0.1).max(120).default(20),
   researchFetches: whole(1, 20, 8),
+  stallSeconds: whole(1, 3600, 300),
   maxBranches: whole(1, 50, 8),
   digestMinFindings: whole(1, 50, 3),
   researchMinEvidence: whole(1, 50, 3),

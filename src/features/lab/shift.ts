@@ -2,6 +2,7 @@
 import { hash } from "node:crypto";
 import type { z } from "zod";
 import { unwrap } from "../../kernel/gate/request.ts";
+import { Cancellation } from "../../platform/cancellation.ts";
 import type { Db } from "../../platform/store/store.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { Deferral, type Job } from "../../services/jobs/index.ts";
@@ -24,14 +25,32 @@ export class Shift {
   readonly seams: Seams;
   readonly db: Db;
   readonly #credential: string;
+  readonly #cancellation = new Cancellation();
+  #watchdog: NodeJS.Timeout | undefined;
 
   constructor(lab: Lab, job: Job<Order>, mission: Mission, seams: Seams, credential: string) {
     [this.lab, this.job, this.mission, this.seams, this.#credential] = [lab, job, mission, seams, credential];
     this.db = lab.kernel.store.db;
+    job.cancellation.onCancel(() => this.#cancellation.cancel());
   }
 
   get order(): Order {
     return this.job.payload;
+  }
+
+  /** Cancels `work`, and throws `stalled`, if this long passes without a step of it ending. */
+  async watched(seconds: number, work: () => Promise<void>): Promise<void> {
+    this.#watchdog = setTimeout(() => this.#cancellation.cancel(), seconds * 1000);
+    try {
+      await work();
+    } catch (error) {
+      if (!this.#cancellation.cancelled || this.job.cancellation.cancelled) throw error;
+      const message = `No page or reply came for ${seconds} s. A slow model may need a higher lab.stallSeconds.`;
+      throw new AmbitError("stalled", message);
+    } finally {
+      clearTimeout(this.#watchdog);
+      this.#watchdog = undefined;
+    }
   }
 
   /** Gives what `work` gave, from an earlier run of this job if there was one. */
@@ -41,6 +60,7 @@ export class Shift {
     const row = await saved.where("step", "=", key.step).executeTakeFirst();
     if (row) return JSON.parse(row.value) as Value;
     const value = this.lab.kernel.secrets.redactJson(JSON.stringify(await work()));
+    this.#watchdog?.refresh();
     await this.job.commit((tx) =>
       tx.db
         .insertInto("lab_steps")
@@ -86,7 +106,7 @@ export class Shift {
   }
 
   #request() {
-    if (this.job.cancellation.cancelled) throw new AmbitError("cancelled", "The job was cancelled.");
-    return { as: { credential: this.#credential }, via: "job", cancellation: this.job.cancellation };
+    if (this.#cancellation.cancelled) throw new AmbitError("cancelled", "The job was cancelled.");
+    return { as: { credential: this.#credential }, via: "job", cancellation: this.#cancellation };
   }
 }

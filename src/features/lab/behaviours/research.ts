@@ -1,7 +1,8 @@
 import { z } from "zod";
+import type { AmbitError } from "../../../protocols/problem.ts";
 import { endTask, findingsOf } from "../branches.ts";
 import { normalise, spansOf } from "../citations.ts";
-import { type Kept, pageText, visit } from "../crawl/pages.ts";
+import { interrupts, type Kept, pageText, visit } from "../crawl/pages.ts";
 import { addressesIn, addressOf } from "../crawl/urls.ts";
 import { findObject, getObject, listObjects } from "../journal.ts";
 import type { Behaviour } from "../lab.ts";
@@ -75,11 +76,19 @@ export const research: Behaviour = async (shift) => {
   const claim = await findObject(db, branch.claim ?? "", "observation");
   const question = { question: branch.intent, claim: claim?.text, directions: task.directions };
   const results = new Map<string, Awaited<ReturnType<typeof examine>>>();
-  const urls = await chooseSources(shift, question, claim?.url);
-  for (const url of urls) {
-    const page = await visit(shift, url);
-    if ("digest" in page && !results.has(page.digest)) results.set(page.digest, await examine(shift, question, page));
-  }
+  let urls: string[] = [];
+  const read = async (): Promise<void> => {
+    urls = await chooseSources(shift, question, claim?.url);
+    for (const url of urls) {
+      const page = await visit(shift, url);
+      if ("digest" in page && !results.has(page.digest)) results.set(page.digest, await examine(shift, question, page));
+    }
+  };
+  // The pages that were read before a failure are paid for, so their findings are kept.
+  const failure = await shift.watched(shift.seams.setting("stallSeconds"), read).catch((error: AmbitError) => {
+    if (interrupts(error) || error.code === "internal" || error.code === "job_lost") throw error;
+    return error;
+  });
   return async (tx) => {
     const all = [...results.values()];
     const identity = ({ url, quote = "" }: Shapes["observation"]): string => `${url} ${normalise(quote)}`;
@@ -96,6 +105,10 @@ export const research: Behaviour = async (shift) => {
       `Read ${all.length} of ${urls.length} pages. New findings: ${seen.size - earlier}. ` +
       `Discarded because the quotation is not in the page: ${discarded}.` +
       (all.some(({ cut }) => cut) ? ` A page was read only to its ${MAX_PARTS * PART}th character.` : "");
+    if (failure) {
+      const reason = await lab.fault(tx, place, failure.code, `research: ${failure.message}`);
+      return endTask(lab, tx, task.id, failure.code === "stalled" ? "blocked" : "failed", `${outcome}\n${reason}`);
+    }
     await endTask(lab, tx, task.id, all.length > 0 ? "done" : "blocked", outcome);
     await runBehaviours(lab, tx, mission, branch, await findingsOf(tx.db, branch));
   };
