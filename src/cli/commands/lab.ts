@@ -92,7 +92,11 @@ function steeringCommands(lab: Command): void {
     .action(
       inProject(async (project, name: string, text: string) => {
         const decision = await project.client().call("propose_lab_seam", { name, text });
-        project.print(decision, ({ id }) => `It waits in the inbox: ambit approve ${id}`);
+        project.print(decision, ({ id, type }) =>
+          type === "decision"
+            ? `It waits in the inbox: ambit approve ${id}`
+            : "It comes to the inbox if its trial in the sandbox ends well. The feed says if not.",
+        );
       }),
     );
   lab

@@ -1,10 +1,9 @@
 /** What the lab puts to a person. Nothing here takes effect: decisions.ts does that, from the inbox alone. */
 import type { Tx } from "../../kernel/log/committer.ts";
 import { findingsOf, withdraw } from "./branches.ts";
-import { LAB, listObjects } from "./journal.ts";
+import { getObject, LAB, listObjects } from "./journal.ts";
 import type { Lab } from "./lab.ts";
-import type { Authorship, Branch, LabObject } from "./objects.ts";
-import { checkSeam } from "./seams.ts";
+import type { Branch, LabObject } from "./objects.ts";
 
 export type DecisionKind = "promote" | "publish" | "self_modify" | "submit_pr";
 
@@ -57,37 +56,20 @@ export async function proposePromotion(lab: Lab, tx: Tx, branch: Branch, outcome
 export const versionsOf = (tx: Pick<Tx, "db">, name: string): Promise<LabObject<"artifact">[]> =>
   listObjects(tx.db, "artifact", { key: name });
 
-export interface SeamChange extends Authorship {
-  readonly name: string;
-  readonly content: string;
-  readonly mission?: string;
-  readonly branch?: string;
+/** A written version of a seam, with its diff from the version that was then in force. */
+export interface Revision {
+  readonly artifact: string;
+  readonly from: number;
+  readonly diff: string;
+  readonly actor: string;
 }
 
-/** Loads the diff library outside any step, and gives the step. */
-export async function seamProposer(lab: Lab) {
-  const { createPatch } = await import("diff");
-  return async (tx: Tx, { name, ...change }: SeamChange, actor = LAB): Promise<LabObject<"decision">> => {
-    checkSeam(lab.kernel.config, name, change.content);
-    const seams = await lab.seams(tx.db);
-    const [from, version] = [seams.version(name), ((await versionsOf(tx, name))[0]?.version ?? 0) + 1];
-    const title = `${name}, version ${version}`;
-    const fields = { ...change, kind: "seam", key: name, status: "proposed", title, version };
-    const subject = await lab.journal.create(tx, "artifact", fields, `Wrote ${title}.`, actor);
-    const diff = createPatch(
-      name,
-      `${seams.text(name)}\n`,
-      `${subject.content}\n`,
-      `version ${from}`,
-      `version ${version}`,
-    );
-    const rationale = `This changes the lab itself, at once. The way back: ambit lab revert ${name} ${from}`;
-    const shown = { seam: name, diff };
-    return propose(
-      lab,
-      tx,
-      { kind: "self_modify", subject, about: name, title: `adopt ${title}`, rationale, shown },
-      actor,
-    );
-  };
+/** `trial` is what a behaviour printed in its trial run. */
+export async function proposeRevision(lab: Lab, tx: Tx, { artifact, from, diff, actor }: Revision, trial?: string) {
+  const subject = await getObject(tx.db, artifact, "artifact");
+  const { key: name, title } = subject;
+  const rationale = `This changes the lab itself, at once. The way back: ambit lab revert ${name} ${from}`;
+  const shown = { seam: name, diff, trial };
+  const proposal = { kind: "self_modify", subject, about: name, title: `adopt ${title}`, rationale, shown } as const;
+  return propose(lab, tx, proposal, actor);
 }

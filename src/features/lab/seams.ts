@@ -11,6 +11,8 @@ import { PROMPTS } from "./prompts.ts";
 import { labSettings, MODEL_STEPS, type Tunables, tunables } from "./settings.ts";
 
 export const BEHAVIOUR = /^behaviour\.[a-z][\w-]{0,40}$/;
+/** A behaviour reads `input` and prints. This turns away the plain attempts at more; the sandbox is what confines it. */
+const OUT_OF_SCOPE = /\b(?:require|import|fetch|eval|Function|WebSocket)(?=\s*\()|\bprocess(?=\.\w|\[)/;
 export const MAX_SEAM_CHARACTERS = 50_000;
 
 /** Each seam's text at version 0. */
@@ -51,6 +53,8 @@ export function checkSeam(config: Config, name: string, text: string): void {
     } catch (error) {
       throw refused(`${name} is not valid JavaScript: ${messageOf(error)}`);
     }
+    const [reach] = OUT_OF_SCOPE.exec(text) ?? [];
+    if (reach) throw refused(`${name} uses ${reach}. A behaviour may only read input and print with console.log.`);
   }
 }
 

@@ -47,7 +47,7 @@ export async function establish(tx: Tx, kernel: Kernel, journal: Journal): Promi
 }
 
 /** One run for each mission, so that one mission's labels never hold up another. */
-export async function credentialFor(tx: Tx, mission: Mission, faculty: Faculty): Promise<string> {
+export async function credentialFor(tx: Tx, mission: Pick<Mission, "id" | "taint">, faculty: Faculty): Promise<string> {
   const { credential: root } = await labState(tx.db);
   const id = `lab-${faculty}-${root}-${mission.id}`;
   const parent = faculty === "hands" ? root : `${root}-models`;

@@ -5,7 +5,7 @@ import { idSchema, plainText } from "../../../kernel/actions/common.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { LAB } from "../journal.ts";
 import type { Lab } from "../lab.ts";
-import { seamProposer } from "../proposals.ts";
+import { seamProposer } from "../revisions.ts";
 import { MAX_SEAM_CHARACTERS } from "../seams.ts";
 import { CEILING_USD } from "../settings.ts";
 import { labState, nextUtcDay, spending, syncCap } from "../standing.ts";

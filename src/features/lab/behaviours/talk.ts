@@ -3,7 +3,7 @@ import { AmbitError } from "../../../protocols/problem.ts";
 import { findingsOf } from "../branches.ts";
 import { getObject, LAB, lastEvent, listEvents } from "../journal.ts";
 import type { Behaviour } from "../lab.ts";
-import { seamProposer } from "../proposals.ts";
+import { seamProposer } from "../revisions.ts";
 import { checkSeam, MAX_SEAM_CHARACTERS } from "../seams.ts";
 import { COMMAND_NAMES } from "../steering.ts";
 
