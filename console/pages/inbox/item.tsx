@@ -17,6 +17,7 @@ import {
   useAction,
   useCommand,
 } from "../../kit/index.ts";
+import { LabNotes } from "../lab/notes.tsx";
 import { LogIn } from "../servers/log-in.tsx";
 import { Arguments } from "./arguments.tsx";
 import { useKeys } from "./keys.ts";
@@ -64,9 +65,9 @@ function Reads({ run }: { run: string }): ReactNode {
   );
 }
 
-function Decision({ item: { id, kind, input } }: { item: InboxItem }): ReactNode {
+function Decision({ item: { id, kind, input }, suggested = "" }: { item: InboxItem; suggested?: string }): ReactNode {
   const [approval, denial] = [useCommand("approve"), useCommand("deny")];
-  const [reason, setReason] = useState("");
+  const [reason, setReason] = useState(suggested);
   const [scope, setScope] = useState<Scope>("once");
   const [limit, setLimit] = useState({ argument: "", under: "" });
   const [seen, setSeen] = useState(false);
@@ -146,6 +147,8 @@ export function Item({ item }: { item: InboxItem }): ReactNode {
       {run && <Reads run={run} />}
       {kind === "server-login" && isObject(input) ? (
         <LogIn server={String(input.server)} dismisses={item.id} />
+      ) : kind.startsWith("lab_") ? (
+        <LabNotes id={item.id}>{(latest) => <Decision item={item} suggested={latest} />}</LabNotes>
       ) : (
         <Decision item={item} />
       )}
