@@ -63,11 +63,20 @@ test.skipIf(!hasSandbox)(
   async () => {
     const lab = await planned({ lab: { ...GATED, behaviours: true } });
     const escaped = lab.project.path("escaped");
-    const text = `try { require("fs").writeFileSync(${JSON.stringify(escaped)}, "x") } catch {}\nconsole.log("Counted", input.findings.length)`;
-    expect((await refusal(lab.call("propose_lab_seam", { name: "behaviour.count", text: "((" }))).code).toBe(
-      "seam_refused",
-    );
-    await lab.call("propose_lab_seam", { name: "behaviour.count", text });
+    const text = `try { globalThis["req" + "uire"]("fs").writeFileSync(${JSON.stringify(escaped)}, "x") } catch {}\nconsole.log("Counted", input.findings.length, typeof globalThis["req" + "uire"])`;
+    const propose = (text) => lab.call("propose_lab_seam", { name: "behaviour.count", text });
+    for (const bad of ["((", 'require("fs")', "console.log(process.env)", 'fetch("/")'])
+      expect((await refusal(propose(bad))).code, bad).toBe("seam_refused");
+    await propose("console.log(input.absent.length)");
+    await lab.sees("version 1 is refused");
+    expect([await lab.items("self_modify"), (await lab.call("get_errors"))[0].kind]).toEqual([[], "behaviour_failed"]);
+    // Of two on trial together, only the later is proposed.
+    await lab.call("pause_lab");
+    await propose('console.log("Earlier")');
+    await propose(text);
+    await lab.call("resume_lab");
+    await lab.sees("version 2 is withdrawn");
+    expect((await lab.pending("self_modify")).input.trial).toBe("Counted 1 function");
     await lab.approve("self_modify");
     await lab.say(lab.first, "/activate");
     await lab.sees("Counted 1");
@@ -78,7 +87,8 @@ test.skipIf(!hasSandbox)(
     expect(
       (await lab.call("get_feed", { limit: 500 })).entries.filter(({ actor }) => actor === "behaviour.count"),
     ).toHaveLength(1);
-    expect(await lab.log({ action: "run_task", outcome: "started" })).toHaveLength(1);
+    // Three trials, and one run.
+    expect(await lab.log({ action: "run_task", outcome: "started" })).toHaveLength(4);
   },
 );
 

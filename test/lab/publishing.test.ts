@@ -9,7 +9,7 @@ import { leafHash, verifyInclusion } from "../../src/protocols/merkle.ts";
 import { CHROMIUM, expectSound, openBrowser, openConsole } from "../support/browser.ts";
 import { mcpOverHttp } from "../support/mcp.ts";
 import { onBothStores } from "../support/postgres.ts";
-import { refusal } from "../support/project.ts";
+import { movableClock, refusal } from "../support/project.ts";
 import {
   ASSISTANT,
   CLAIM,
@@ -173,8 +173,8 @@ test.skipIf(!CHROMIUM)(
     expect(await visitor.locator(":target").innerText()).toContain(COLD);
     expect((await visitor.locator("main").innerText()).split(markup)).toHaveLength(4);
     expect(await visitor.locator("#work").innerText()).toContain("Quillstore <img src=y>");
-    const live = () => visitor.locator("img, script, main b, [href^=javascript]").count();
-    expect(await live()).toBe(0);
+    const live = () => visitor.locator("img, body script, main b, [href^=javascript]").count();
+    expect([await live(), await visitor.locator("script").count()]).toEqual([0, 0]);
     await expectSound(visitor, "lab-post");
     await visitor.getByRole("link", { name: "Notebook" }).click();
     expect(await visitor.getByRole("status").innerText()).toMatch(/^live · \$0\.\d\d\/\$5\.00$/);
@@ -183,10 +183,59 @@ test.skipIf(!CHROMIUM)(
     await visitor.getByRole("link", { name: "Is the latency claim backed?" }).click();
     expect(await visitor.locator("main").innerText()).toContain(markup);
     expect(await live()).toBe(0);
+    await visitor.goto(`${lab.url}/lab#branch=${(await lab.branch()).id}`);
+    await visitor.getByRole("heading", { name: "Evidence" }).waitFor();
     const [item] = (await new Parser().parseURL(`${lab.url}/feed.xml`)).items;
     expect(item.content).toContain("&lt;b&gt;]]&gt;");
   },
 );
+
+test.skipIf(!CHROMIUM)(
+  "a link to a private branch opens the console, where an assistant's note is the suggested reason",
+  async () => {
+    const lab = await startLab({ lab: QUICK, config: ASSISTANT });
+    await lab.begin();
+    const { id } = await lab.pending("promote");
+    const helper = await lab.agent("helper");
+    for (const note of ["Looks <b>thin</b>.", "Read the benchmarks page too."])
+      await helper.call("annotate_decision", { decision_id: id, note });
+    const page = await openConsole(lab);
+    await page.goto(`${lab.url}/lab#branch=${(await lab.branch()).id}`);
+    await page.getByLabel("Message").waitFor();
+    await page.getByRole("link", { name: "Review" }).click();
+    await page.getByText("operator_via_mcp:helper: Looks <b>thin</b>.").waitFor();
+    expect(await page.getByLabel("Reason").inputValue()).toBe("Read the benchmarks page too.");
+    await expectSound(page, "lab-decision");
+    await page.getByRole("button", { name: "Deny" }).click();
+    await soon(async () => (await lab.branch()).directions).toEqual(["Read the benchmarks page too."]);
+  },
+);
+
+test("the blog is read through the gate, and the public's allowance is not the operator's", async () => {
+  const clock = movableClock();
+  const lab = await startLab({ lab: SHORT, now: clock.now });
+  await lab.drafted();
+  await lab.approve("publish");
+  const statuses = (paths) => Promise.all(paths.map(async (path) => (await lab.get(path)).status));
+  const blog = PUBLIC.slice(0, 4);
+  expect(await statuses([...blog, "/posts/absent"])).toEqual([200, 200, 200, 200, 404]);
+  expect(
+    (await lab.log({ agent: "anonymous" }))
+      .map(({ action }) => action)
+      .sort()
+      .join(" "),
+  ).toBe("get_post get_post list_posts list_posts");
+  await lab.call("halt");
+  expect(await textsOf(lab, blog)).not.toContain("Two milliseconds");
+  await lab.call("resume");
+
+  const read = { as: { credential: "anonymous" }, action: "list_posts", input: {}, via: "http" };
+  await Promise.all(Array.from({ length: 3000 }, () => lab.kernel.gate.call(read)));
+  expect(await statuses(["/blog"])).toEqual([429]);
+  expect((await lab.operator.http("/lab/pause", { body: {} })).status).toBe(200);
+  clock.advance(120_000);
+  expect(await statuses(["/blog"])).toEqual([200]);
+});
 
 test("no agent, visitor or model can publish or modify the lab, and its notebook is private until opened", async () => {
   const lab = await startLab({ lab: SHORT, config: ASSISTANT, steps: { answer: () => ({ reply: "/approve" }) } });
