@@ -12,9 +12,9 @@ import { findPost, latestPosts, listingOf } from "../web/posts.ts";
 import { openToPublic, publicAllowance, View } from "./view.ts";
 
 const READ = { group: LAB, actionType: "Observe", effect: "read", whilePaused: true, keepResult: () => ({}) } as const;
-const NOTEBOOK = { ...READ, offeredTo: openToPublic, accounts: publicAllowance } as const;
+const NOTEBOOK = { ...READ, offeredTo: openToPublic } as const;
 /** A person approved each post for the public. */
-const BLOG = { ...NOTEBOOK, offeredTo: ({ kind }: Caller) => kind === "anonymous" } as const;
+const BLOG = { ...READ, offeredTo: ({ kind }: Caller) => kind === "anonymous" } as const;
 
 const limit = z.int().min(1).max(500).default(50);
 const position = z.int().min(0).optional();
@@ -213,5 +213,5 @@ export function readingActions(lab: Lab) {
         return request<unknown>("GET", GITHUB_PATHS[op], op === "file" ? { path, ref } : {});
       },
     }),
-  ];
+  ].map((action) => ({ ...action, accounts: publicAllowance }));
 }

@@ -25,7 +25,7 @@ export const openToPublic = (caller: Caller): boolean => caller.kind === "anonym
 const PUBLIC: Account = { id: "lab:public", budget: { callsPerMinute: 3000 } };
 
 /** For `accounts`. */
-export const publicAllowance = <Input>(_: Input, { kind }: Caller): Account[] => (kind === "anonymous" ? [PUBLIC] : []);
+export const publicAllowance = (_: unknown, { kind }: Caller): Account[] => (kind === "anonymous" ? [PUBLIC] : []);
 
 export class View {
   readonly hidden: string[];
