@@ -1,6 +1,17 @@
 import { describe, expect, test } from "vitest";
-import { ADDRESS, DOVECOT, email } from "./services/email.ts";
-import { arrived, delivered, heldCall, linkedNode, messages, statusOf } from "./support.ts";
+import { ADDRESS, DOVECOT, email, OPENSSL } from "./services/email.ts";
+import {
+  arrived,
+  connected,
+  delivered,
+  heldCall,
+  linkedNode,
+  linkOwner,
+  messages,
+  projectOn,
+  stateOf,
+  statusOf,
+} from "./support.ts";
 
 const multipart = (...parts) => `${parts.map((part) => `--b\r\n${part}\r\n`).join("")}--b--\r\n`;
 const typed = (type, more) => ({ "Content-Type": type, ...more });
@@ -52,6 +63,39 @@ describe.skipIf(!DOVECOT)("email", () => {
     expect(raw).toMatchObject({ subject: "Re: Hello", inReplyTo: "<13@example.com>" });
     expect(raw.references[0]).toBe("<1@example.com>");
     expect(raw.headers.get("auto-submitted")).toBe("auto-replied");
+  });
+
+  test.skipIf(!OPENSSL).each(["implicit", "starttls"])(
+    "%s TLS carries mail, and only to a trusted server",
+    async (tls) => {
+      const service = await email(tls);
+      const wary = await projectOn(service).start();
+      await expect.poll(async () => (await stateOf(wary)).detail).toMatch(/certificate/);
+      await (await wary.agent("free")).call("send_channel_message", { channel: "chat", text: "No", to: service.owner });
+      await expect.poll(async () => (await stateOf(wary)).problem?.message).toMatch(/certificate/);
+
+      const node = await projectOn(service, { env: { NODE_EXTRA_CA_CERTS: service.certificateFile } }).serve();
+      await connected(node);
+      await linkOwner(node, service);
+      expect(service.sent).toHaveLength(1);
+    },
+  );
+
+  test("a server without STARTTLS gets no password, and the mail waits until the setting is mended", async () => {
+    const service = await email();
+    const { imap, smtp } = service.config;
+    const chat = { ...service.config, imap: { ...imap, tls: undefined }, smtp: { ...smtp, tls: undefined } };
+    const node = await projectOn({ ...service, config: chat }).start();
+    await (await node.agent("free")).call("send_channel_message", { channel: "chat", text: "Kept", to: service.owner });
+    await expect
+      .poll(() => stateOf(node))
+      .toMatchObject({
+        detail: expect.stringContaining("STARTTLS"),
+        problem: { message: expect.stringContaining("STARTTLS") },
+      });
+    expect([service.tries, (await stateOf(node)).waiting]).toEqual([[], 1]);
+    await node.apply({ channels: { chat: service.config }, agents: { free: {} } });
+    await delivered(service, "Kept");
   });
 
   test("an address proves nothing, no mail decides, and no header can be added", async () => {

@@ -11,6 +11,7 @@ import { expect, onTestFinished } from "vitest";
 import { findProgram } from "../../support/programs.ts";
 
 export const DOVECOT = findProgram("dovecot", ["/usr/sbin"]);
+export const OPENSSL = findProgram("openssl");
 export const ADDRESS = "node@example.org";
 const PASSWORD = "mail-made-up";
 
@@ -20,12 +21,12 @@ async function listening(server) {
 }
 
 /** A Dovecot of its own, in a scratch folder. Gives its port and a logged-in client. */
-async function startDovecot() {
+async function startDovecot(certificate, tls) {
   const folder = mkdtempSync(join(tmpdir(), "dovecot-"));
   chmodSync(folder, 0o777);
-  const probe = createServer();
-  const port = await listening(probe);
-  await once(probe.close(), "close");
+  const probes = [createServer(), createServer()];
+  const [port, tlsPort] = await Promise.all(probes.map(listening));
+  await Promise.all(probes.map((probe) => once(probe.close(), "close")));
   const { uid, username } = userInfo();
   const [user, login] = uid === 0 ? ["dovecot", "dovenull"] : [username, username];
   const group = execFileSync("id", ["-gn", user], { encoding: "utf8" }).trim();
@@ -35,7 +36,7 @@ async function startDovecot() {
     log_path = ${folder}/log
     protocols = imap
     listen = 127.0.0.1
-    ssl = no
+    ${certificate ? `ssl_cert = <${certificate.file}\nssl_key = <${certificate.file}` : "ssl = no"}
     auth_failure_delay = 0
     first_valid_uid = 1
     default_internal_user = ${user}
@@ -45,7 +46,7 @@ async function startDovecot() {
     passdb {\n driver = static\n args = password=${PASSWORD}\n }
     userdb {\n driver = static\n args = uid=${user} gid=${group} home=${folder}\n }
     service anvil {\n chroot =\n unix_listener anvil-auth-penalty {\n mode = 0\n }\n }
-    service imap-login {\n chroot =\n inet_listener imap {\n port = ${port}\n }\n inet_listener imaps {\n port = 0\n }\n }
+    service imap-login {\n chroot =\n inet_listener imap {\n port = ${port}\n }\n inet_listener imaps {\n port = ${certificate ? tlsPort : 0}\n }\n }
   `;
   writeFileSync(join(folder, "dovecot.conf"), settings);
   const child = spawn(DOVECOT, ["-F", "-c", join(folder, "dovecot.conf")], { stdio: "inherit", detached: true });
@@ -60,16 +61,36 @@ async function startDovecot() {
   });
   await expect
     .poll(() => {
-      client = new ImapFlow({ host: "127.0.0.1", port, auth: { user: ADDRESS, pass: PASSWORD }, logger: false });
+      client = new ImapFlow({
+        host: "127.0.0.1",
+        port,
+        doSTARTTLS: false,
+        auth: { user: ADDRESS, pass: PASSWORD },
+        logger: false,
+      });
       return client.on("error", () => {}).connect();
     })
     .toBeUndefined();
-  return { port, client };
+  return { port: tls === "implicit" ? tlsPort : port, client };
+}
+
+/** A key and a self-signed certificate for 127.0.0.1, in one file. */
+function makeCertificate() {
+  const folder = mkdtempSync(join(tmpdir(), "mail-tls-"));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout - -subj /CN=mail";
+  const pem = execFileSync(OPENSSL, [...request.split(" "), "-addext", "subjectAltName=IP:127.0.0.1"], {
+    stdio: "pipe",
+  });
+  const file = join(folder, "server.pem");
+  writeFileSync(file, pem);
+  return { file, pem };
 }
 
 /** Real IMAP and SMTP servers. The node reaches Dovecot through a relay, so that its socket can be cut. */
-export async function email() {
-  const dovecot = await startDovecot();
+export async function email(tls = "none") {
+  const certificate = tls === "none" ? undefined : makeCertificate();
+  const dovecot = await startDovecot(certificate, tls);
   const sockets = new Set();
   const relay = createServer((near) => {
     const far = connect(dovecot.port, "127.0.0.1");
@@ -78,8 +99,9 @@ export async function email() {
   });
   const refusal = (responseCode, message) => Object.assign(new Error(message), { responseCode });
   const smtp = new SMTPServer({
-    allowInsecureAuth: true,
-    disabledCommands: ["STARTTLS"],
+    ...(certificate
+      ? { secure: tls === "implicit", key: certificate.pem, cert: certificate.pem }
+      : { allowInsecureAuth: true, disabledCommands: ["STARTTLS"] }),
     disableReverseLookup: true,
     closeTimeout: 1,
     onAuth: ({ password }, _, done) => done(password === PASSWORD ? null : new Error("No"), { user: ADDRESS }),
@@ -108,10 +130,11 @@ export async function email() {
       type: "email",
       address: ADDRESS,
       password: "${TOKEN}",
-      imap: { host: "127.0.0.1", port: imap, tls: "none" },
-      smtp: { host: "127.0.0.1", port: submission, tls: "none" },
+      imap: { host: "127.0.0.1", port: imap, tls },
+      smtp: { host: "127.0.0.1", port: submission, tls },
     },
     token: PASSWORD,
+    certificateFile: certificate?.file,
     owner: "owner@example.com",
     stranger: "other@example.net",
     missingRoom: "gone@example.com",

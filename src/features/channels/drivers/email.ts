@@ -140,7 +140,10 @@ export function emailDriver(
         })
         .catch((error: NodemailerError) => {
           if ((error.responseCode ?? 0) < 500) throw error;
-          throw error.code === "EAUTH" ? badLogin("SMTP") : new GiveUp(`The SMTP server refused it: ${error.response}`);
+          if (error.code === "EAUTH") throw badLogin("SMTP");
+          // A refusal of the connection, such as for want of STARTTLS, says nothing about this mail.
+          if (error.code !== "EENVELOPE" && error.code !== "EMESSAGE") throw error;
+          throw new GiveUp(`The SMTP server refused it: ${error.response}`);
         });
     },
   };
