@@ -89,6 +89,42 @@ test("a stranger's flood is cut off, and the owner is still heard", async () => 
   expect(await messages(node)).toHaveLength(121);
 });
 
+test("Slack's history gives first messages, thread replies and mentions from a time away", async () => {
+  const service = await slack();
+  service.say("UEARLY", "Before the channel was added", { ts: "1700000000.000001" });
+  const node = await linkedNode(service);
+  const question = service.say(service.owner, "A question");
+  await arrived(node, "A question");
+  service.silent = true;
+  service.say(service.owner, "In its thread", { thread_ts: question.ts });
+  service.say(service.stranger, "A first message");
+  service.say(service.stranger, "Not for the node", { channel: "CGROUP", channel_type: "channel" });
+  const mention = service.sayInGroup(service.owner, "A mention");
+  service.sayInGroup(service.owner, "Another", { thread_ts: mention.ts });
+  service.drop();
+  const { thread } = await arrived(node, "Another");
+  expect((await arrived(node, "A mention")).thread).toBe(thread);
+  const texts = (await messages(node)).map(({ text }) => text);
+  expect(texts.sort()).toEqual(["A first message", "A mention", "A question", "Another", "In its thread"]);
+});
+
+test.each(Object.entries({ slack, discord }))(
+  "%s catches up on more rooms than its rate limit allows at once",
+  async (_, start) => {
+    const service = await start();
+    const node = await linkedNode(service);
+    service.say(service.stranger, "Known");
+    await arrived(node, "Known");
+    service.readsAtOnce = 1;
+    await node.apply({ channels: { chat: JSON.parse(JSON.stringify(service.config).replace("TOKEN", "LATER")) } });
+    await expect.poll(() => stateOf(node)).toMatchObject({ status: "error" });
+    for (const account of [service.owner, service.stranger]) service.say(account, `Missed ${account}`);
+    await node.operator.call("set_secret", { name: "LATER", value: service.token });
+    await connected(node);
+    for (const account of [service.owner, service.stranger]) await arrived(node, `Missed ${account}`);
+  },
+);
+
 test("no caller can pose as a channel", async () => {
   const node = await linkedNode(await slack());
   const message = { id: "1", account: "UOWNER", proven: true, direct: true, place: { room: "D1" }, text: "Hi" };

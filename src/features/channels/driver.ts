@@ -1,6 +1,7 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Keys } from "../../platform/keys.ts";
 import type { GuardedClient } from "../../platform/network/client.ts";
-import { Deferral } from "../../services/jobs/index.ts";
+import { Deferral, GiveUp } from "../../services/jobs/index.ts";
 
 /** Where a message goes. */
 export interface Place {
@@ -79,12 +80,32 @@ export function rateLimited(seconds: unknown): Deferral {
   return new Deferral({ ms: wait > 0 ? Math.min(wait, 86_400) * 1000 : 5000 });
 }
 
+/** Waits out rate limits in place. Catching up may take more calls than a service allows at once, so starting over would never end. */
+export async function patiently<T>(call: () => Promise<T>, signal: AbortSignal): Promise<T> {
+  for (;;) {
+    signal.throwIfAborted();
+    try {
+      return await call();
+    } catch (error) {
+      if (!(error instanceof Deferral)) throw error;
+      await sleep(error.ms, undefined, { signal });
+    }
+  }
+}
+
+/** A refusal about one room or message must not stop the others. */
+export function unlessRefused(error: unknown): undefined {
+  if (!(error instanceof GiveUp)) throw error;
+}
+
 /** For a driver whose library emits events: runs their handlers in order, and none after one has failed. */
 export class Session {
   /** Settles when the session is over. */
   readonly ended: Promise<void>;
   #last: Promise<unknown> = Promise.resolve();
-  over = false;
+  readonly #ending = new AbortController();
+  /** Fires when the session is over. */
+  readonly signal: AbortSignal = this.#ending.signal;
   #settle: (error?: unknown) => void = () => {};
 
   constructor(signal: AbortSignal) {
@@ -96,12 +117,16 @@ export class Session {
     signal.addEventListener("abort", () => this.end(), { once: true });
   }
 
+  get over(): boolean {
+    return this.signal.aborted;
+  }
+
   inTurn(task: () => unknown): void {
     this.#last = this.#last.then(() => this.over || task()).catch((error: unknown) => this.end(error));
   }
 
   end(error?: unknown): void {
-    this.over = true;
+    this.#ending.abort();
     this.#settle(error);
   }
 }

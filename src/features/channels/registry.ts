@@ -11,7 +11,7 @@ const SECRET_FIELDS = new Set(["botToken", "appToken", "token", "password", "sec
 async function loadDriver(channel: Channel, world: Surroundings): Promise<Driver> {
   switch (channel.type) {
     case "slack":
-      return (await import("./drivers/slack.ts")).slackDriver(channel);
+      return (await import("./drivers/slack.ts")).slackDriver(channel, world);
     case "discord":
       return (await import("./drivers/discord.ts")).discordDriver(channel);
     case "matrix":

@@ -28,9 +28,10 @@ export async function discord() {
       const room = path.split("/")[4];
       if (room === "404") return [404, { code: 10003, message: "Unknown Channel" }];
       const newer = history.filter(({ channel_id, id }) => channel_id === room && Number(id) > Number(query.after));
-      if (method === "GET") return [200, newer.slice(0, Number(query.limit)).reverse()];
-      const limits = { "retry-after": "1", "x-ratelimit-scope": "user" };
-      const fault = service.fault([429, { retry_after: 1, global: false }, limits]);
+      const tooMany = [429, { retry_after: 1, global: false }, { "retry-after": "1", "x-ratelimit-scope": "user" }];
+      if (method === "GET")
+        return service.limitsRead() ? tooMany : [200, newer.slice(0, Number(query.limit)).reverse()];
+      const fault = service.fault(tooMany);
       if (fault) return fault;
       if (body.content.length > 2000 || body.nonce.length > 25)
         return [400, { code: 50035, message: "Invalid Form Body" }];

@@ -10,24 +10,50 @@ export async function slack() {
   const refused = (error) => [200, { ok: false, error }];
   const push = (type, payload) => socket?.send(JSON.stringify({ envelope_id: `e${++envelopes}`, type, payload }));
   const deliver = (event) => push("events_api", { type: "event_callback", event });
+  const pageOf = (name, all, cursor = 0) => {
+    const end = Number(cursor) + 2;
+    const next_cursor = end < all.length ? String(end) : "";
+    return ok({ [name]: all.slice(end - 2, end), response_metadata: { next_cursor } });
+  };
+  const tooMany = [429, { ok: false, error: "ratelimited" }, { "retry-after": "1" }];
   const record = (fields) => {
-    const message = { type: "message", ts: `1700000000.${String(history.length + 1).padStart(6, "0")}`, ...fields };
+    const ts = `${Math.ceil(Date.now() / 1000)}.${String(history.length + 1).padStart(6, "0")}`;
+    const message = { type: "message", ts, ...fields };
+    const parent = history.find((each) => each.ts === fields.thread_ts);
+    if (parent) Object.assign(parent, { thread_ts: parent.ts, latest_reply: ts });
     history.push(message);
-    deliver(message);
+    if (!service.silent) deliver(message);
     return message;
   };
   const methods = {
     "auth.test": () => ok({ user_id: "UNODE", user: "ambit", team: "Test" }),
     "apps.connections.open": () => ok({ url: service.url.replace("http", "ws") }),
-    "conversations.history"({ channel, oldest, cursor = 0 }) {
-      const newer = history.filter((each) => each.channel === channel && each.ts > oldest).reverse();
-      const end = Number(cursor) + 2;
-      const next_cursor = end < newer.length ? String(end) : "";
-      return ok({ messages: newer.slice(end - 2, end), response_metadata: { next_cursor } });
+    "users.conversations"({ cursor }) {
+      const rooms = [...new Set(history.map(({ channel }) => channel))];
+      return pageOf(
+        "channels",
+        rooms.map((id) => ({ id, is_im: id.startsWith("D") })),
+        cursor,
+      );
     },
+    "conversations.history"({ channel, oldest, cursor }) {
+      if (service.limitsRead()) return tooMany;
+      const topLevel = history.filter(({ ts, thread_ts = ts }) => thread_ts === ts);
+      return pageOf(
+        "messages",
+        topLevel.filter((each) => each.channel === channel && each.ts > oldest).reverse(),
+        cursor,
+      );
+    },
+    "conversations.replies": ({ ts, oldest, cursor }) =>
+      pageOf(
+        "messages",
+        history.filter((each) => each.thread_ts === ts && (each.ts === ts || each.ts > oldest)),
+        cursor,
+      ),
     "chat.postEphemeral": () => ok(),
     "chat.postMessage"(body) {
-      const fault = service.fault([429, { ok: false, error: "ratelimited" }, { "retry-after": "1" }]);
+      const fault = service.fault(tooMany);
       if (fault) return fault;
       if (body.channel === "CGONE") return refused("channel_not_found");
       const blocks = JSON.parse(body.blocks ?? "[]");
@@ -56,6 +82,8 @@ export async function slack() {
     stranger: "UOTHER",
     missingRoom: "CGONE",
     acknowledged: [],
+    /** While set, events reach only history. */
+    silent: false,
     roomOf: (user) => `D${user}`,
     say: (user, text, more) => record({ channel: `D${user}`, channel_type: "im", user, text: escaped(text), ...more }),
     sayInGroup: (user, text, more) =>

@@ -25,6 +25,7 @@ export async function standIn(route, onSocket) {
   });
   const sockets = new WebSocketServer({ server }).on("connection", (socket) => onSocket(socket));
   await once(server.listen(0, "127.0.0.1"), "listening");
+  let reads = 0;
   const service = {
     url: `http://127.0.0.1:${server.address().port}`,
     sent: [],
@@ -40,6 +41,9 @@ export async function standIn(route, onSocket) {
       if (service.failing) return [503, {}];
       return service.limited > 0 && service.limited-- ? tooMany : undefined;
     },
+    /** Once set, a read of history is told to wait after this many have been served. */
+    readsAtOnce: Number.POSITIVE_INFINITY,
+    limitsRead: () => ++reads % (service.readsAtOnce + 1) === 0,
     drop() {
       for (const socket of sockets.clients) socket.terminate();
       server.closeAllConnections();

@@ -16,7 +16,7 @@ import {
 import { DiscordAPIError, RateLimitError, REST } from "@discordjs/rest";
 import { type SessionInfo, WebSocketManager, WebSocketShardEvents } from "@discordjs/ws";
 import { GiveUp } from "../../../services/jobs/index.ts";
-import { type Driver, type Intake, Misconfigured, rateLimited, Session } from "../driver.ts";
+import { type Driver, type Intake, Misconfigured, patiently, rateLimited, Session, unlessRefused } from "../driver.ts";
 import type { ChannelOf } from "../settings.ts";
 
 const PAGE = 100;
@@ -54,19 +54,17 @@ export function discordDriver({ token, apiUrl }: ChannelOf<"discord">): Driver {
   }
 
   /** A new session replays nothing, so each room that has spoken to the node is read from where it stopped. */
-  async function catchUp(intake: Intake, self: string): Promise<void> {
+  async function catchUp(intake: Intake, self: string, signal: AbortSignal): Promise<void> {
     for (const [stream, cursor] of await intake.cursors()) {
       const [room = "", kind] = stream.split(" ");
-      try {
-        for (let after: string | undefined = cursor; after; ) {
-          const page: APIMessage[] = await api.channels.getMessages(room, { after, limit: PAGE }).catch(explained);
-          // A page comes newest first.
-          for (const message of page.toReversed()) await take(intake, self, message, kind === "direct");
-          if (page[0]) await intake.advance(stream, page[0].id);
-          after = page.length === PAGE ? page[0]?.id : undefined;
-        }
-      } catch (error) {
-        if (!(error instanceof GiveUp)) throw error;
+      for (let after: string | undefined = cursor; after; ) {
+        const read = (): Promise<APIMessage[]> =>
+          api.channels.getMessages(room, { after, limit: PAGE }).catch(explained);
+        const page: APIMessage[] = (await patiently(read, signal).catch(unlessRefused)) ?? [];
+        // A page comes newest first.
+        for (const message of page.toReversed()) await take(intake, self, message, kind === "direct");
+        if (page[0]) await intake.advance(stream, page[0].id);
+        after = page.length === PAGE ? page[0]?.id : undefined;
       }
     }
   }
@@ -109,7 +107,7 @@ export function discordDriver({ token, apiUrl }: ChannelOf<"discord">): Driver {
           if (t === GatewayDispatchEvents.InteractionCreate) await press(intake, d);
           if (t !== GatewayDispatchEvents.Ready) return;
           self = d.user.id;
-          await catchUp(intake, self);
+          await catchUp(intake, self, session.signal);
           await intake.connected(d.user.username);
         }),
       );

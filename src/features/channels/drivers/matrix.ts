@@ -3,7 +3,15 @@ import { isObject } from "../../../protocols/json.ts";
 import { messageOf } from "../../../protocols/problem.ts";
 import { Deferral, GiveUp } from "../../../services/jobs/index.ts";
 import { isTransient } from "../../../services/outbox/index.ts";
-import { type Driver, type Intake, Misconfigured, rateLimited, type Surroundings } from "../driver.ts";
+import {
+  type Driver,
+  type Intake,
+  Misconfigured,
+  patiently,
+  rateLimited,
+  type Surroundings,
+  unlessRefused,
+} from "../driver.ts";
 import type { ChannelOf } from "../settings.ts";
 
 interface RoomEvent {
@@ -42,10 +50,6 @@ const FILTER = JSON.stringify({
 
 const part = encodeURIComponent;
 const textOf = (value: unknown): string | undefined => (typeof value === "string" ? value : undefined);
-/** A refusal about one room or event must not stop the others. */
-const unlessRefused = (error: unknown): undefined => {
-  if (!(error instanceof GiveUp)) throw error;
-};
 
 export function matrixDriver({ homeserver, token }: ChannelOf<"matrix">, { network }: Surroundings): Driver {
   async function call<T>(method: string, path: string, signal?: AbortSignal, body?: object): Promise<T> {
@@ -75,6 +79,8 @@ export function matrixDriver({ homeserver, token }: ChannelOf<"matrix">, { netwo
     return answer;
   }
 
+  const read = <T>(path: string, signal: AbortSignal): Promise<T> => patiently(() => call("GET", path, signal), signal);
+
   /** The homeserver drops a repeat of a transaction id. */
   const put = (room: string, type: string, transaction: string, content: object, signal?: AbortSignal) =>
     call<{ event_id: string }>("PUT", `rooms/${part(room)}/send/${type}/${part(transaction)}`, signal, content);
@@ -95,7 +101,7 @@ export function matrixDriver({ homeserver, token }: ChannelOf<"matrix">, { netwo
     if (type === "m.reaction") {
       const verdict = CONTROLS.find(([key]) => textOf(relation.key)?.startsWith(key))?.[1];
       if (!verdict || !related) return;
-      const target = await call<RoomEvent>("GET", `rooms/${part(room)}/event/${part(related)}`, signal);
+      const target = await read<RoomEvent>(`rooms/${part(room)}/event/${part(related)}`, signal);
       const item = target.sender === self && textOf(target.content[ITEM]);
       const result = item ? await intake.press({ account, item, verdict }) : undefined;
       if (!result?.linked) return;
@@ -106,7 +112,7 @@ export function matrixDriver({ homeserver, token }: ChannelOf<"matrix">, { netwo
     // Bots write m.notice, which must never be answered. An edit is not a new message.
     const body = content.msgtype === "m.text" && relation.rel_type !== "m.replace" && textOf(content.body);
     if (!body) return;
-    const { joined } = await call<{ joined: object }>("GET", `rooms/${part(room)}/joined_members`, signal);
+    const { joined } = await read<{ joined: object }>(`rooms/${part(room)}/joined_members`, signal);
     const direct = Object.keys(joined).length <= 2;
     if (!direct && !JSON.stringify([content["m.mentions"], body]).includes(self)) return;
     const thread = relation.rel_type === "m.thread" ? related : undefined;
@@ -127,11 +133,7 @@ export function matrixDriver({ homeserver, token }: ChannelOf<"matrix">, { netwo
     const events: RoomEvent[] = [];
     for (let from: string | undefined = until; from; ) {
       const query = new URLSearchParams({ dir: "b", from, to: since, limit: "100", filter: JSON.stringify(TIMELINE) });
-      const page: { chunk: RoomEvent[]; end?: string } = await call(
-        "GET",
-        `rooms/${part(room)}/messages?${query}`,
-        signal,
-      );
+      const page: { chunk: RoomEvent[]; end?: string } = await read(`rooms/${part(room)}/messages?${query}`, signal);
       events.push(...page.chunk);
       from = page.end === from ? undefined : page.end;
     }

@@ -3,6 +3,7 @@ import { SocketModeClient } from "@slack/socket-mode";
 import {
   type Logger,
   LogLevel,
+  type WebAPICallResult,
   WebAPIPlatformError,
   WebAPIRateLimitedError,
   WebClient,
@@ -10,7 +11,16 @@ import {
 } from "@slack/web-api";
 import { clip } from "../../../protocols/text.ts";
 import { GiveUp } from "../../../services/jobs/index.ts";
-import { type Driver, type Intake, Misconfigured, rateLimited, Session } from "../driver.ts";
+import {
+  type Driver,
+  type Intake,
+  Misconfigured,
+  patiently,
+  rateLimited,
+  Session,
+  type Surroundings,
+  unlessRefused,
+} from "../driver.ts";
 import type { ChannelOf } from "../settings.ts";
 
 interface Message {
@@ -22,6 +32,7 @@ interface Message {
   readonly text?: string;
   readonly ts?: string;
   readonly thread_ts?: string;
+  readonly latest_reply?: string;
 }
 
 interface Envelope {
@@ -38,6 +49,11 @@ interface Envelope {
 const BAD_TOKEN = /^(invalid_auth|not_authed|account_inactive|token_(revoked|expired)|not_allowed_token_type)$/;
 const TRANSIENT = /^(internal_error|fatal_error|service_unavailable|request_timeout|team_added_to_org)$/;
 const WRITTEN_BY_PEOPLE = new Set([undefined, "file_share", "thread_broadcast", "me_message"]);
+
+/** The cursor that holds when the channel was added. What was said before then is left alone. */
+const ADDED = "added";
+/** History lists a thread under its first message, so catching up looks this far back for threads with new replies. */
+const THREAD_AGE_SECONDS = 7 * 86_400;
 
 const ignore = (): void => {};
 /** Failures arrive as errors. The default logger would also print them. */
@@ -69,7 +85,7 @@ const explained =
     throw new GiveUp(`Slack refused the request (${code}).`);
   };
 
-export function slackDriver({ botToken, appToken, apiUrl }: ChannelOf<"slack">): Driver {
+export function slackDriver({ botToken, appToken, apiUrl }: ChannelOf<"slack">, { now }: Surroundings): Driver {
   const options = (): WebClientOptions => ({
     slackApiUrl: apiUrl,
     retryConfig: { retries: 0 },
@@ -87,27 +103,58 @@ export function slackDriver({ botToken, appToken, apiUrl }: ChannelOf<"slack">):
       account: user,
       proven: true,
       direct,
-      place: { room, thread: thread_ts ?? (direct ? undefined : ts) },
+      // In history, a message that has been answered names itself as its thread.
+      place: { room, thread: direct && (thread_ts ?? ts) === ts ? undefined : (thread_ts ?? ts) },
       text: unescaped(text.replaceAll(`<@${self}>`, "")).trim(),
     });
-    if (direct) await intake.advance(room, ts);
+    await intake.advance(room, ts);
   }
 
-  /** Slack repeats an unacknowledged event for only a few minutes, so direct messages are also read from history. */
-  async function catchUp(intake: Intake, self: string): Promise<void> {
-    for (const [channel, oldest] of await intake.cursors()) {
-      const missed: Message[] = [];
-      try {
-        let cursor: string | undefined;
-        do {
-          const page = await web.conversations.history({ channel, oldest, cursor, limit: 200 }).catch(asBot);
-          missed.push(...(page.messages ?? []));
-          cursor = page.response_metadata?.next_cursor;
-        } while (cursor);
-      } catch (error) {
-        if (!(error instanceof GiveUp)) throw error;
-      }
-      for (const message of missed.reverse()) await take(intake, self, channel, true, message);
+  async function allPages<Page extends WebAPICallResult>(
+    read: (paging: { cursor?: string; limit: number }) => Promise<Page>,
+    signal: AbortSignal,
+  ): Promise<Page[]> {
+    const pages: Page[] = [];
+    let cursor: string | undefined;
+    do {
+      const page = await patiently(() => read({ cursor, limit: 200 }).catch(asBot), signal).catch(unlessRefused);
+      if (page) pages.push(page);
+      cursor = page?.response_metadata?.next_cursor;
+    } while (cursor);
+    return pages;
+  }
+
+  /** What was said in a room and its threads after `last`, oldest first. */
+  async function saidAfter(channel: string, last: string, signal: AbortSignal): Promise<Message[]> {
+    const oldest = String(Number.parseInt(last, 10) - THREAD_AGE_SECONDS);
+    const history = await allPages((paging) => web.conversations.history({ channel, oldest, ...paging }), signal);
+    const said: Message[] = history.flatMap(({ messages = [] }) => messages);
+    for (const { ts = "" } of said.filter(({ latest_reply = "" }) => latest_reply > last)) {
+      const thread = await allPages(
+        (paging) => web.conversations.replies({ channel, ts, oldest: last, ...paging }),
+        signal,
+      );
+      said.push(...thread.flatMap(({ messages = [] }) => messages.filter((reply) => reply.ts !== ts)));
+    }
+    return said.filter(({ ts = "" }) => ts > last).sort((a, b) => Number(a.ts) - Number(b.ts));
+  }
+
+  /** Slack repeats an unacknowledged event for only a few minutes, so each room that the app is in is also read from history. */
+  async function catchUp(intake: Intake, self: string, signal: AbortSignal): Promise<void> {
+    const cursors = await intake.cursors();
+    const added = cursors.get(ADDED);
+    const types = "im,public_channel,private_channel";
+    const rooms = await allPages(
+      (paging) => web.users.conversations({ types, exclude_archived: true, ...paging }),
+      signal,
+    );
+    if (!added) return intake.advance(ADDED, (now() / 1000).toFixed(6));
+    for (const { id = "", is_im: direct = false } of rooms.flatMap(({ channels = [] }) => channels)) {
+      const said = await saidAfter(id, cursors.get(id) ?? added, signal);
+      for (const message of said)
+        if (direct || message.text?.includes(`<@${self}>`)) await take(intake, self, id, direct, message);
+      const newest = said.at(-1)?.ts;
+      if (newest) await intake.advance(id, newest);
     }
   }
 
@@ -134,7 +181,7 @@ export function slackDriver({ botToken, appToken, apiUrl }: ChannelOf<"slack">):
       const session = new Session(signal);
       const socket = new SocketModeClient({ appToken, logger, autoReconnectEnabled: false, clientOptions: options() });
       socket.once("connected", () =>
-        session.inTurn(() => catchUp(intake, self).then(() => intake.connected(`@${user} in ${team}`))),
+        session.inTurn(() => catchUp(intake, self, session.signal).then(() => intake.connected(`@${user} in ${team}`))),
       );
       socket.on("slack_event", (envelope: Envelope) => session.inTurn(() => handle(intake, self, envelope)));
       socket.on("disconnected", () => session.inTurn(() => session.end()));
