@@ -33,6 +33,8 @@ export function useAction<Name extends ActionName>(
     refetchInterval: everyMs,
     refetchIntervalInBackground: true,
     refetchOnWindowFocus: live !== false,
+    // Inputs that change all day would otherwise pile up in the cache.
+    gcTime: 30_000,
     placeholderData: keep ? keepPreviousData : undefined,
   }) as UseQueryResult<ResultOf<Name>>;
 }

@@ -32,6 +32,8 @@ function Timeline({
   const before = bounds.at(-1);
   const input = { ...filter, endedOnly: filter.outcome !== "started", before, limit: PAGE };
   const entries = useAction("list_log", input, { live: before === undefined && ["log"], keep: true });
+  const ids = entries.data?.map(({ id }) => id) ?? [];
+  const subjects = useAction("list_subjects", { ids }, { live: false, keep: true, enabled: ids.length > 0 }).data;
   const oldest = entries.data?.[PAGE - 1];
   const empty = Object.values(filter).some(Boolean) ? (
     <Empty title="No entries match">Names must be exact.</Empty>
@@ -46,20 +48,26 @@ function Timeline({
             rows={rows}
             rowKey={({ index }) => index}
             onSelect={({ id }) => onSelect(id)}
-            wideOnly={["Decided by", "Via", "Took"]}
+            wideOnly={["About", "Decided by", "Via", "Took"]}
             empty={empty}
             columns={{
               Time: ({ at }) => <Time exact at={at} />,
               Agent: ({ agent }) => agent,
               Action: ({ action }) => <Text mono>{action}</Text>,
               Outcome: ({ outcome }) => <Badge>{outcome}</Badge>,
+              About: ({ id }) => (
+                <div className="one-line">
+                  <Text mono>{subjects?.[id.slice(0, 36)]}</Text>
+                </div>
+              ),
               "Decided by": ({ rule, code }) => (
                 <span className="muted">
                   <Text mono>{rule ?? code}</Text>
                 </span>
               ),
               Via: ({ via }) => via,
-              Took: ({ ms }) => ms !== undefined && `${Math.round(ms).toLocaleString()}\u00a0ms`,
+              Took: ({ ms }) =>
+                ms !== undefined && (ms < 1000 ? `${Math.round(ms)}\u00a0ms` : `${(ms / 1000).toFixed(1)}\u00a0s`),
             }}
           />
         )}

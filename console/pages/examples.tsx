@@ -23,6 +23,7 @@ function Example({ document }: { document: JsonObject }): ReactNode {
         <Table
           rows={affordances}
           rowKey={(row) => row.id}
+          wideOnly={["Type"]}
           empty={<Empty title="Nothing is offered" />}
           columns={{
             Affordance: (row) => row.id,

@@ -80,6 +80,7 @@ browserTest(
 
     await goTo(page, "Activity");
     await page.getByRole("row", { name: /files__write_file denied/ }).waitFor();
+    await page.getByRole("row", { name: /files__edit_file succeeded invoice\.js/ }).waitFor();
     await expectSound(page, "activity");
     await page
       .getByRole("row", { name: /files__edit_file succeeded/ })

@@ -94,6 +94,8 @@ onBothStores("the console", (database) => {
     expect(await node.operator.call("get_logged_spend", { agent: "coder" })).toMatchObject([
       { meter: "calls", used: 3, windowMs: 86_400_000, slots: [{ amount: 1 }, { amount: 2 }] },
     ]);
+    const ids = (await node.operator.call("list_log", { agent: "coder" })).map(({ id }) => id);
+    expect(Object.values(await node.operator.call("list_subjects", { ids }))).toEqual(['{"label":"untrusted"}']);
     expect(await node.operator.call("list_run_reads", { run: one.id })).toMatchObject({
       labels: ["untrusted"],
       reads: [{ action: "read_labelled" }],

@@ -18,7 +18,10 @@ const roleOf = (rule: string): string | undefined => /^role:([^:]+):/.exec(rule)
 function partsOf(agent: Agent, credentials: readonly Credential[], sources: ResultOf<"list_agent_sources">): Part[] {
   const shown = credentials.slice(0, SHOWN_CREDENTIALS);
   const groups = new Map<string, Agent["actions"]>();
-  for (const action of agent.actions) groups.set(action.group, [...(groups.get(action.group) ?? []), action]);
+  for (const action of agent.actions) {
+    const group = action.rule === "helper" ? "Needs no role" : `@${action.group}`;
+    groups.set(group, [...(groups.get(group) ?? []), action]);
+  }
   const held = (roles: readonly (string | undefined)[]): string[] =>
     [...new Set(roles)].map((role) => (role ? `role:${role}` : "agent"));
   return [
@@ -53,7 +56,7 @@ function partsOf(agent: Agent, credentials: readonly Credential[], sources: Resu
       const asking = actions.filter(({ decision }) => decision === "ask").length;
       return {
         id: `group:${group}`,
-        label: `@${group}`,
+        label: group,
         detail: `${actions.length - asking} allowed${asking ? `, ${asking} held for you` : ""}`,
         tone: asking ? "warn" : "plain",
         from: held(actions.map(({ rule }) => roleOf(rule))),

@@ -86,7 +86,7 @@ const READING_GUIDE = `${START}
 The \`ambit\` MCP server holds this project's documents.
 
 - Before you change something, find what applies with \`search_sources\`, and read it with \`read_source\`.
-- \`context_bundle\` gives the required reading for a type of task. \`validate_context\` says what is still unread.
+- If a type of task has required reading, \`context_bundle\` gives it, and \`validate_context\` says what is still unread.
 - A refused call says what to do next. A pending one waits for a person: repeat the same call to get its result.
 ${END}
 `;

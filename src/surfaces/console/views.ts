@@ -1,4 +1,5 @@
 /** Reads that the console's pages need. Each looks at a bounded part of the log, however long it is. */
+import { sql } from "kysely";
 import { z } from "zod";
 import { defineAction } from "../../kernel/action.ts";
 import { idSchema, OPERATOR_READ } from "../../kernel/actions/common.ts";
@@ -15,6 +16,8 @@ const WINDOW = 2000;
 const MAX_SHOWN = 30;
 const DAY_MS = 86_400_000;
 const SLOTS = 60;
+/** Found in JSON text that may be cut short, so that a large input is not fetched to be shown as one line. */
+const SUBJECT = /"(?:command|paths?|url|query|tool)":\[?"((?:[^"\\]|\\.)*)/;
 
 export const viewActions = ({ log, store, catalog, identity, now }: Kernel, sources: Sources) => [
   defineAction({
@@ -39,6 +42,25 @@ export const viewActions = ({ log, store, catalog, identity, now }: Kernel, sour
           input: clip(payloads.get(index)?.input ?? "", 200),
         })),
       };
+    },
+  }),
+  defineAction({
+    ...OPERATOR_READ,
+    name: "list_subjects",
+    description: "What each of these calls was about, in a line: its command, path or query, or how its input starts.",
+    input: z.object({ ids: z.array(idSchema).min(1).max(100) }),
+    async run({ ids }) {
+      const rows = await store.db
+        .selectFrom("log")
+        .innerJoin("payloads", "payloads.idx", "log.idx")
+        .select(["log.call", sql<string | null>`substr(payloads.input, 1, 1000)`.as("start")])
+        .where("log.call", "in", ids.map(callOf))
+        .execute();
+      return Object.fromEntries(
+        rows.flatMap(({ call, start }) =>
+          start && start !== "{}" ? [[call, clip(SUBJECT.exec(start)?.[1] ?? start, 160)]] : [],
+        ),
+      ) as Record<string, string>;
     },
   }),
   defineAction({
