@@ -103,7 +103,7 @@ export default function Canvas(props: GraphProps): ReactNode {
         proOptions={{ hideAttribution: true }}
       >
         <Refit />
-        <Controls showInteractive={false} />
+        <Controls orientation="horizontal" position="bottom-right" showInteractive={false} />
       </ReactFlow>
     </figure>
   );

@@ -61,9 +61,9 @@ function Timeline({
                 </div>
               ),
               "Decided by": ({ rule, code }) => (
-                <span className="muted">
+                <div className="muted one-line">
                   <Text mono>{rule ?? code}</Text>
-                </span>
+                </div>
               ),
               Via: ({ via }) => via,
               Took: ({ ms }) =>
