@@ -122,7 +122,7 @@ export const outbox: Feature<Outbox> = {
         attempts: Number.POSITIVE_INFINITY,
         backoffMs: (attempt) => Math.min(125 * 2 ** attempt, 300_000),
         async run(job) {
-          await deliver(job.payload, job.cancellation.signal);
+          await deliver({ ...job.payload, repeat: job.attempt > 1 || job.crashes > 0 }, job.cancellation.signal);
           return (tx) => listeners.get(job.payload.topic)?.sent?.(tx, job.payload);
         },
         failed: (tx, { payload }, error) => listeners.get(payload.topic)?.failed?.(tx, payload, error),

@@ -8,6 +8,8 @@ export interface Outgoing {
   readonly body: string;
   /** W3C trace context, for a transport that has headers. */
   readonly traceparent?: string;
+  /** An earlier try failed or was cut short by a crash, so the message may already have arrived. */
+  readonly repeat?: boolean;
 }
 
 /** A way to carry messages. It may deliver one twice or out of order, and nothing that it says of a sender is trusted. */
@@ -35,6 +37,10 @@ export type Receiver = (body: Buffer) => Promise<unknown>;
 
 /** Whether an HTTP status, or an `AmbitError`'s, says "not now" and not "never". */
 export const isTransient = (status: number): boolean => status >= 500 || [408, 423, 425, 429].includes(status);
+
+/** How long a `Retry-After` of seconds or a date says to wait, in milliseconds. NaN for anything else. */
+export const retryAfterMs = (header = "", now: number): number =>
+  /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - now;
 
 export interface Handled {
   readonly id: string;
