@@ -38,6 +38,15 @@ export interface Child {
   stop(graceMs?: number, signal?: NodeJS.Signals): Promise<void>;
 }
 
+export interface SpawnOptions {
+  readonly cwd: string;
+  readonly env?: Environment;
+  /** The program only waits for another. It is killed last, so that it collects that one and leaves no zombie. */
+  readonly wrapper?: boolean;
+}
+
+const COLLECT_MS = 300;
+
 function send(pid: number, signal: NodeJS.Signals): void {
   try {
     process.kill(pid, signal);
@@ -108,12 +117,12 @@ export class Processes {
   }
 
   /** The child leads its own process group, and gets a minimal environment plus `env`. */
-  spawn(command: string, args: readonly string[], { cwd, env }: { cwd: string; env?: Environment }): Child {
+  spawn(command: string, args: readonly string[], { cwd, env, wrapper }: SpawnOptions): Child {
     const marker = `${this.#project}${process.pid}:${shortId()}`;
     const started = spawn(command, args, { cwd, env: { ...this.#env, ...env, [MARKER]: marker }, detached: true });
     const { pid } = started;
     const descendants = new Map<number, string | undefined>();
-    const signalTree = (signal: NodeJS.Signals): void => {
+    const signalTree = (signal: NodeJS.Signals, spareLeader = false): void => {
       if (pid === undefined || !this.#running.has(pid)) return;
       const running = started.exitCode === null && started.signalCode === null;
       const known = [...descendants]
@@ -123,7 +132,7 @@ export class Processes {
       descendants.clear();
       for (const each of strays) descendants.set(each, lineageOf(each)?.started);
       if (strays.size > 0) addDescendants([...strays], descendants);
-      send(-pid, signal);
+      if (!spareLeader) send(-pid, signal);
       for (const stray of descendants.keys()) if (stray !== pid) send(stray, signal);
     };
     // A write to a program that has ended is reported by its exit.
@@ -140,8 +149,15 @@ export class Processes {
       process: started,
       exited,
       async stop(graceMs = 1000, signal = "SIGTERM") {
-        signalTree(signal);
-        await Promise.race([exited, sleep(graceMs, undefined, { ref: false })]);
+        const wait = (ms: number): Promise<unknown> => Promise.race([exited, sleep(ms, undefined, { ref: false })]);
+        if (signal !== "SIGKILL") {
+          signalTree(signal);
+          await wait(graceMs);
+        }
+        if (wrapper) {
+          signalTree("SIGKILL", true);
+          await wait(COLLECT_MS);
+        }
         signalTree("SIGKILL");
         await exited;
       },

@@ -134,7 +134,7 @@ export class Launcher {
     const { cancellation, settings } = setting;
     if (cancellation.cancelled) throw new AmbitError("cancelled", "The run was ended.");
     const child = receipt
-      ? this.#kernel.processes.spawn("/bin/sh", ["-c", WITNESS, receipt, command, ...args], { cwd, env })
+      ? this.#kernel.processes.spawn("/bin/sh", ["-c", WITNESS, receipt, command, ...args], { cwd, env, wrapper: true })
       : this.#kernel.processes.spawn(command, args, { cwd, env });
     const closed = once(child.process, "close").catch(() => {});
     const unlink = cancellation.onCancel(() => void child.stop(setting.graceMs(), settings.killSignal));
