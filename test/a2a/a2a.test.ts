@@ -159,6 +159,9 @@ test("a remote agent is an action and a source, and its task is cancelled when t
     state: "completed",
     data: [{ done: "look" }],
   });
+  const traceparent = `00-${"a".repeat(32)}-${"b".repeat(16)}-01`;
+  await coder.http("/api/actions/a2a__far", { body: { data: { action: "look" } }, headers: { traceparent } });
+  expect((await far.log({ action: "look" })).at(-1).traceparent).toContain("a".repeat(32));
   expect((await coder.call("search_sources", { source: "oracle", query: "why" })).results[0].text).toBe(
     "You asked: why",
   );
