@@ -2,8 +2,8 @@ import { cpSync, rmSync } from "node:fs";
 import { expect, test } from "vitest";
 import { verifyCosignature } from "../../src/protocols/cosignature.ts";
 import { pair } from "../support/peers.ts";
-import { onBothStores } from "../support/postgres.ts";
-import { makeProject, ON_SQLITE, refusal, startProject } from "../support/project.ts";
+import { ON_SQLITE, onBothStores } from "../support/postgres.ts";
+import { makeProject, refusal, startProject } from "../support/project.ts";
 
 const grow = async (node, entries) => {
   for (let n = 0; n < entries; n++) await node.operator.call("resume", {});
@@ -14,7 +14,7 @@ onBothStores("Witnessing", (storeEnv) => {
     ["shorter", 0],
     ["longer", 30],
   ])("a log rewritten with the node's own key, and now %s, is reported", async (_, entries) => {
-    const project = makeProject({ config: {} });
+    const project = makeProject({ config: {}, env: ON_SQLITE });
     const witness = await startProject({ config: {}, env: await storeEnv() });
     let node = await project.start();
     const port = Number(new URL(node.url).port);

@@ -1,14 +1,17 @@
 /** This node's FAW identity. It is made when first needed, and its manifest follows the configuration. */
+
 import { isDeepStrictEqual } from "node:util";
 import type { Tx } from "../../kernel/log/committer.ts";
 import type { Db } from "../../platform/store/store.ts";
 import { decodeSeeds, encodeSeeds, FawIdentity, type Profile, type Seeds } from "../../protocols/faw/identity.ts";
 import { AMBIT_ENDPOINT, writeManifests } from "../../protocols/faw/parcel.ts";
+import { millisOf } from "../../protocols/faw/time.ts";
 import { clip } from "../../protocols/text.ts";
 import type { Shared } from "./shared.ts";
 import { MESSAGES_PATH } from "./transports/http.ts";
 
 const TOPIC = "faw-identity";
+const NEW_KEY_MS = 60_000;
 const ANNOUNCE_FOR_MS = 30 * 86_400_000;
 
 export class OwnIdentity {
@@ -27,6 +30,12 @@ export class OwnIdentity {
 
   async get(): Promise<FawIdentity> {
     return this.current ?? this.publish();
+  }
+
+  /** Whether peers may not have heard of the signing key yet. */
+  justRotated(): boolean {
+    const key = this.current?.chain.head.body.keys.at(-1);
+    return key?.replaces !== undefined && this.#shared.kernel.now() - millisOf(key.valid_from) < NEW_KEY_MS;
   }
 
   /** Appends a manifest if what the node offers has changed. */

@@ -31,11 +31,15 @@ export class Post {
     const { kernel, pins } = shared;
     this.#shared = shared;
     this.outbox = kernel.use(outbox);
-    this.#http = httpTransport(kernel.use(network), (nodeId) => {
-      const { address, peer } = pins.find(nodeId) ?? {};
-      if (address) return { url: address, operatorChosen: true };
-      return peer?.url ? { url: peer.url + MESSAGES_PATH, operatorChosen: peer.operatorChosen } : undefined;
-    });
+    this.#http = httpTransport(
+      kernel.use(network),
+      (nodeId) => {
+        const { address, peer } = pins.find(nodeId) ?? {};
+        if (address) return { url: address, operatorChosen: true };
+        return peer?.url ? { url: peer.url + MESSAGES_PATH, operatorChosen: peer.operatorChosen } : undefined;
+      },
+      () => shared.identity.justRotated(),
+    );
     // The route is looked up at each try, so a message that waits follows a peer that has moved.
     this.outbox.register({
       name: FAW,

@@ -10,10 +10,14 @@ export const FAW_JSON = { "content-type": "application/faw+json" };
 const HEADERS = { ...FAW_JSON, prefer: "wait=2" };
 export const ANSWER_WITHIN_MS = 2000;
 
-/** A URL that the operator did not choose must be public or listed. Redirects are not followed. */
+/**
+ * A URL that the operator did not choose must be public or listed. Redirects are not followed.
+ * While `keyIsNew`, a message may have overtaken the manifest that lists its key, so that refusal is tried again.
+ */
 export function httpTransport(
   client: GuardedClient,
   route: (nodeId: string) => { url: string; operatorChosen?: boolean } | undefined,
+  keyIsNew: () => boolean = () => false,
 ): Transport {
   return {
     name: "http",
@@ -25,7 +29,8 @@ export function httpTransport(
       const { status, body: answer } = await client.request(url, options);
       if (status >= 200 && status < 300) return status === 200 && answer.length > 0 ? answer : undefined;
       const message = `${to} answered ${status}: ${clip(answer.toString("utf8", 0, 1000), 400)}`;
-      throw isTransient(status) ? new Error(message) : new GiveUp(message);
+      const early = keyIsNew() && answer.includes('"trust.unknown_key"');
+      throw isTransient(status) || early ? new Error(message) : new GiveUp(message);
     },
   };
 }
