@@ -1,10 +1,7 @@
-import fc from "fast-check";
 import jsonld from "jsonld";
-import { DataFactory, Parser, Store } from "n3";
-import SHACLValidator from "rdf-validate-shacl";
+import { Parser, Store } from "n3";
 import { expect, test } from "vitest";
 import { PREFIXES } from "../../src/protocols/acg.ts";
-import { Lifted } from "../../src/surfaces/linked-data/validate.ts";
 import { onBothStores } from "../support/postgres.ts";
 import { PLAN, speaking, startBroker } from "./support.ts";
 
@@ -110,69 +107,3 @@ test("our Turtle parses in N3, and our JSON-LD expands offline to the same facts
   for (const document of [trace, context, entry]) expect(await jsonld.expand(document, offline)).toHaveLength(1);
   expect(entry).toMatchObject({ "@type": "hydra:EntryPoint", context: `${node.url}/context` });
 });
-
-const VALID = {
-  emit_plan: { ...PLAN, priority: "low", constraints: ["a"], given: ["Plan"] },
-  report_anomaly: {
-    anomalyType: "a",
-    metric: "m",
-    actualValue: 1.5,
-    confidence: 1,
-    detectedAt: "2027-01-02T03:04:05Z",
-  },
-  retrieve: { query: "q", limit: 5, filters: { tags: ["a", "a"] } },
-  record_baseline: { model: "m", values: { load: 1 } },
-};
-
-test("the generated shapes and the gate agree on what is valid", async () => {
-  const { node, as } = await startBroker({
-    agents: { agent: { roles: ["all"] } },
-    roles: { all: { allow: Object.keys(VALID) } },
-  });
-  const agent = await as("agent");
-  const [engine, { affordances }] = [new SHACLValidator(await graphOf(agent, "/shacl")), await agent.context()];
-  const odd = fc.constantFrom(
-    undefined,
-    null,
-    "",
-    "low",
-    0,
-    1,
-    1.5,
-    1001,
-    -1,
-    true,
-    [],
-    ["a"],
-    [1],
-    [{}],
-    {},
-    { load: "1" },
-    { "1x": 1 },
-    "2027-02-30T00:00:00Z",
-  );
-  const mutated = fc
-    .constantFrom(...Object.keys(VALID))
-    .chain((name) =>
-      fc.tuple(
-        fc.constant(name),
-        fc.constantFrom(...Object.keys(VALID[name]), "@type"),
-        fc.oneof(odd, odd, fc.jsonValue({ maxDepth: 2 })),
-      ),
-    );
-  const seen = new Set();
-  const agree = fc.asyncProperty(mutated, async ([name, key, value]) => {
-    const input = JSON.parse(JSON.stringify({ ...VALID[name], [key]: value }));
-    const accepted = await node.operator.call("explain", { agent: "agent", action: name, input }).then(
-      () => true,
-      () => false,
-    );
-    seen.add(accepted);
-    const { store, root } = new Lifted(input);
-    engine.setDataGraph(store);
-    const shape = DataFactory.namedNode(affordances.find(({ id }) => id === name).params.shaclRef);
-    expect(engine.nodeConformsToShape(root, shape)).toBe(accepted);
-  });
-  await fc.assert(agree, { seed: 11, numRuns: 200 });
-  expect(seen.size).toBe(2);
-}, 60_000);

@@ -3,6 +3,7 @@
  * that can: an object is an `acg:JsonObject` with a `params:` property and an `acg:entry` (`acg:key`, `acg:value`) for
  * each field, an array is an `acg:JsonArray` with an `acg:member` (`acg:value`) for each item, and null is `acg:null`.
  */
+import { unescape as decoded } from "node:querystring";
 import { PREFIXES } from "../../protocols/acg.ts";
 import { isObject, type JsonObject } from "../../protocols/json.ts";
 
@@ -30,7 +31,10 @@ const BOUNDS = {
 const COMBINED = { anyOf: "or", oneOf: "xone", allOf: "and" };
 
 const node = (constraints: readonly string[]): string => `[ a sh:NodeShape ; ${constraints.join(" ; ")} ]`;
-const shape = (schema: unknown): string => node(constraintsOf(schema));
+/** Gives the name of the shape that a `$ref` stands for, or nothing if it points outside its document. */
+type Refer = (ref: string) => string | undefined;
+
+const shape = (schema: unknown, refer: Refer): string => node(constraintsOf(schema, refer));
 const at = (path: string, ...constraints: string[]): string =>
   `sh:property [ sh:path ${path} ; ${constraints.join(" ; ")} ]`;
 
@@ -40,29 +44,27 @@ function numeric(schema: JsonObject, names: Readonly<Record<string, string>>): s
   );
 }
 
-function objectConstraints({
-  properties,
-  required,
-  additionalProperties: others,
-  propertyNames,
-}: JsonObject): string[] {
+function objectConstraints(schema: JsonObject, refer: Refer): string[] {
+  const { properties, required, additionalProperties: others, propertyNames, patternProperties } = schema;
+  const patterned = Object.entries(isObject(patternProperties) ? patternProperties : {});
+  const keyIs = (constraint: string): string => node([at("acg:key", constraint)]);
+  const valueIs = (inner: unknown): string => node([at("acg:value", `sh:node ${shape(inner, refer)}`)]);
+  const entryIs = (...options: string[]): string => at("acg:entry", `sh:or ( ${options.join(" ")} )`);
   const declared = isObject(properties) ? properties : {};
   const isDeclared = `sh:in ( ${Object.keys(declared).map(quoted).join(" ")} )`;
-  const rest = isObject(others) && Object.keys(others).length > 0;
+  const closed = others === false && patterned.length === 0;
+  const rest = !closed && (others === false || (isObject(others) && Object.keys(others).length > 0));
+  const matches = (pattern: string): string => keyIs(`sh:pattern ${quoted(pattern)}`);
+  const counts = numeric(schema, { minProperties: "minCount", maxProperties: "maxCount" });
   return [
     "sh:class acg:JsonObject",
     ...(Array.isArray(required) ? required : []).map((key) => at(`<${propertyIri(String(key))}>`, "sh:minCount 1")),
-    ...Object.entries(declared).map(([key, inner]) => at(`<${propertyIri(key)}>`, `sh:node ${shape(inner)}`)),
-    ...(others === false ? [at("( acg:entry acg:key )", isDeclared)] : []),
-    ...(rest
-      ? [
-          at(
-            "acg:entry",
-            `sh:or ( ${node([at("acg:key", isDeclared)])} ${node([at("acg:value", `sh:node ${shape(others)}`)])} )`,
-          ),
-        ]
-      : []),
-    ...(propertyNames ? [at("( acg:entry acg:key )", `sh:node ${shape(propertyNames)}`)] : []),
+    ...Object.entries(declared).map(([key, inner]) => at(`<${propertyIri(key)}>`, `sh:node ${shape(inner, refer)}`)),
+    ...(closed ? [at("( acg:entry acg:key )", isDeclared)] : []),
+    ...(rest ? [entryIs(keyIs(isDeclared), ...patterned.map(([pattern]) => matches(pattern)), valueIs(others))] : []),
+    ...patterned.map(([pattern, inner]) => entryIs(node([`sh:not ${matches(pattern)}`]), valueIs(inner))),
+    ...(counts.length > 0 ? [at("acg:entry", ...counts)] : []),
+    ...(propertyNames ? [at("( acg:entry acg:key )", `sh:node ${shape(propertyNames, refer)}`)] : []),
   ];
 }
 
@@ -78,13 +80,15 @@ function stringConstraints(schema: JsonObject): string[] {
   ];
 }
 
-const BY_TYPE: Readonly<Record<string, (schema: JsonObject) => string[]>> = {
+const BY_TYPE: Readonly<Record<string, (schema: JsonObject, refer: Refer) => string[]>> = {
   object: objectConstraints,
   string: stringConstraints,
-  array: (schema) => [
+  array: (schema, refer) => [
     "sh:class acg:JsonArray",
     at("acg:member", "sh:nodeKind sh:BlankNode", ...numeric(schema, { minItems: "minCount", maxItems: "maxCount" })),
-    ...(isObject(schema.items) ? [at("( acg:member acg:value )", `sh:node ${shape(schema.items)}`)] : []),
+    ...(isObject(schema.items) && !schema.prefixItems
+      ? [at("( acg:member acg:value )", `sh:node ${shape(schema.items, refer)}`)]
+      : []),
   ],
   integer: (schema) => ["sh:datatype xsd:integer", ...numeric(schema, BOUNDS)],
   number: (schema) => ["sh:or ( [ sh:datatype xsd:integer ] [ sh:datatype xsd:double ] )", ...numeric(schema, BOUNDS)],
@@ -92,26 +96,72 @@ const BY_TYPE: Readonly<Record<string, (schema: JsonObject) => string[]>> = {
   null: () => ["sh:in ( acg:null )"],
 };
 
-/** A keyword with no counterpart, such as `$ref`, adds no constraint here. The gate still enforces it. */
-function constraintsOf(schema: unknown): string[] {
+/** In a schema with no `type`, these bind only a value of their own type. */
+const KEYWORDS = {
+  object: "properties required additionalProperties patternProperties propertyNames minProperties maxProperties",
+  string: "pattern minLength maxLength",
+  array: "items minItems maxItems",
+  number: Object.keys(BOUNDS).join(" "),
+};
+
+function conditionalConstraints(schema: JsonObject, refer: Refer): string[] {
+  const implies = (given: unknown, then: unknown): string =>
+    `sh:node ${node([`sh:or ( ${shape({ not: given }, refer)} ${shape(then, refer)} )`])}`;
+  const untyped = Object.entries(schema.type === undefined ? KEYWORDS : {}).flatMap(([type, keywords]) => {
+    const own = Object.entries(schema).filter(([keyword]) => keywords.split(" ").includes(keyword));
+    return own.length > 0 ? implies({ type }, { ...Object.fromEntries(own), type }) : [];
+  });
+  return "if" in schema
+    ? [...untyped, implies(schema.if, schema.then), implies({ not: schema.if }, schema.else)]
+    : untyped;
+}
+
+/** A keyword with no counterpart, such as `multipleOf`, adds no constraint here. The gate still enforces it. */
+function constraintsOf(schema: unknown, refer: Refer): string[] {
   if (!isObject(schema)) return schema === false ? ["sh:in ( )"] : [];
   const { type, errorMessage } = schema;
   const values = "const" in schema ? [schema.const] : schema.enum;
+  const referred = typeof schema.$ref === "string" && refer(schema.$ref);
   return [
-    ...(typeof type === "string" && Object.hasOwn(BY_TYPE, type) ? (BY_TYPE[type]?.(schema) ?? []) : []),
-    ...(Array.isArray(type) ? [`sh:or ( ${type.map((one) => shape({ ...schema, type: one })).join(" ")} )`] : []),
+    ...(referred ? [`sh:node <${referred}>`] : []),
+    ...conditionalConstraints(schema, refer),
+    ...(typeof type === "string" && Object.hasOwn(BY_TYPE, type) ? (BY_TYPE[type]?.(schema, refer) ?? []) : []),
+    ...(Array.isArray(type)
+      ? [`sh:or ( ${type.map((one) => shape({ ...schema, type: one }, refer)).join(" ")} )`]
+      : []),
     ...(Array.isArray(values) ? [`sh:in ( ${values.map(scalar).join(" ")} )`] : []),
-    ...("not" in schema ? [`sh:not ${shape(schema.not)}`] : []),
+    ...("not" in schema ? [`sh:not ${shape(schema.not, refer)}`] : []),
     ...Object.entries(COMBINED).flatMap(([keyword, name]) => {
       const options = schema[keyword];
-      return Array.isArray(options) ? `sh:${name} ( ${options.map(shape).join(" ")} )` : [];
+      return Array.isArray(options) ? `sh:${name} ( ${options.map((each) => shape(each, refer)).join(" ")} )` : [];
     }),
     ...(typeof errorMessage === "string" ? [`sh:message ${quoted(errorMessage)}`] : []),
   ];
 }
 
-/** One named shape, in Turtle. It applies to the instances of `targetClass`, if one is given. */
+/** The part of a schema that a `$ref` within it names. */
+function pointedAt(root: unknown, ref: string): unknown {
+  if (!/^#(\/|$)/.test(ref)) return undefined;
+  const keys = decoded(ref)
+    .split("/")
+    .slice(1)
+    .map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
+  return keys.reduce((outer, key) => Object.getOwnPropertyDescriptor(outer ?? {}, key)?.value, root);
+}
+
+/** One named shape and those that it refers to, in Turtle. It applies to the instances of `targetClass`, if one is given. */
 export function shapeFor(iri: string, schema: unknown, targetClass?: string): string {
-  const target = targetClass ? [`sh:targetClass ${targetClass}`] : [];
-  return `<${iri}> ${["a sh:NodeShape", ...target, ...constraintsOf(schema)].join(" ;\n  ")} .\n`;
+  const names = new Map([[schema, iri]]);
+  const refer: Refer = (ref) => {
+    const part = pointedAt(schema, ref);
+    if (part !== undefined && !names.has(part)) names.set(part, `${iri}.${names.size}`);
+    return names.get(part);
+  };
+  let turtle = "";
+  // The map grows as references are met, and the loop goes on through what is added.
+  for (const [part, name] of names) {
+    const target = targetClass && name === iri ? [`sh:targetClass ${targetClass}`] : [];
+    turtle += `<${name}> ${["a sh:NodeShape", ...target, ...constraintsOf(part, refer)].join(" ;\n  ")} .\n`;
+  }
+  return turtle;
 }
