@@ -179,3 +179,38 @@ test("a plan that does not compose, or that no type permits, is rejected with th
     ]),
   ).toContain("does not hand work");
 });
+
+test("the protocol's optional parameters are taken, and do what they say", async () => {
+  const { as } = await startBroker();
+  const [archivist, analyst] = [await as("archivist"), await as("analyst")];
+  const store = async (content, contentType) => (await archivist.traverse("store", { content, contentType })).result.id;
+  const first = await store({ load: 1 }, "knowledge");
+  const dataSources = [first, await store({ load: 5, follows: first }, "artifact")];
+  expect((await archivist.traverse("index_records", { indexType: "graph" })).result.index).toEqual({
+    [first]: [dataSources[1]],
+  });
+  const found = await archivist.traverse("retrieve", { query: "*", filters: { contentType: "knowledge" } });
+  expect(found.result.records.map(({ id }) => id)).toEqual([first]);
+  const analyze = async (more) =>
+    (await analyst.traverse("analyze", { dataSources, analysisType: "trend", ...more })).result.statistics;
+  expect(
+    await analyze({ filters: { contentType: "artifact" }, timeRange: { start: "2020-01-01T00:00:00Z" } }),
+  ).toMatchObject({ "content.load": { count: 1, sum: 5 } });
+  expect(await analyze({ timeRange: { end: "2020-01-01T00:00:00Z" } })).toEqual({});
+  const report = {
+    reportType: "weekly",
+    title: "Load",
+    sections: ["It rose"],
+    format: "markdown",
+    includeCharts: true,
+  };
+  expect((await analyst.traverse("keep_report", report)).success).toBe(true);
+  const semanticLayerRef = (await analyst.context()).knowledgeGraphRef.queryEndpoint;
+  const ask = (more) =>
+    analyst.traverse("query_data", { query: "SELECT * { ?s ?p ?o }", semanticLayerRef, resultFormat: "json", ...more });
+  const { result } = await ask({ queryLanguage: "sparql", maxRows: 2, timeoutSeconds: 60 });
+  expect([result.results.bindings.length, result.truncated]).toEqual([2, true]);
+  expect((await ask({ semanticLayerRef: "urn:other" })).code).toBe("not_found");
+  const endless = `SELECT (COUNT(*) AS ?n) { ${[..."abcdef"].map((v) => `?${v}1 ?${v}2 ?${v}3 .`).join(" ")} }`;
+  expect((await ask({ query: endless, timeoutSeconds: 0.1 })).error).toContain("0.1 s (timeoutSeconds)");
+}, 60_000);

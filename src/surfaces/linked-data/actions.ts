@@ -19,9 +19,13 @@ export const linkedDataActions = (kernel: Kernel, traces: Traces, graphs: TraceG
     ...PROTOCOL_READ,
     name: "sparql_query",
     description: "Run a SPARQL 1.1 query over the traces that you may see.",
-    input: z.object({ query: z.string().min(1).max(20_000), ...traceFilter }),
+    input: z.object({
+      query: z.string().min(1).max(20_000),
+      timeoutSeconds: z.number().positive().optional(),
+      ...traceFilter,
+    }),
     keepResult: (_: JsonObject) => undefined,
-    run: ({ query, ...filter }, call) => graphs.query(call, filter, query),
+    run: ({ query, timeoutSeconds, ...filter }, call) => graphs.query(call, filter, query, timeoutSeconds),
   }),
   defineAction({
     ...PROTOCOL_READ,

@@ -22,8 +22,9 @@ const PROLOGUE = Object.entries(PREFIXES)
 const tooLarge = (message: string): AmbitError => new AmbitError("too_large", message);
 
 /** Settles with the worker's one reply, and ends the worker whatever happens. */
-async function inWorker(job: Job, { caller, cancellation }: Call): Promise<Reply> {
-  const { sparqlSeconds, sparqlMegabytes } = settingsOf(caller.config).broker;
+async function inWorker(job: Job, { caller, cancellation }: Call, seconds = Infinity): Promise<Reply> {
+  const { sparqlSeconds: most, sparqlMegabytes } = settingsOf(caller.config).broker;
+  const sparqlSeconds = Math.min(most, seconds);
   const [deadline, ceiling] = [
     Date.now() + sparqlSeconds * 1000,
     process.memoryUsage.rss() + sparqlMegabytes * MEGABYTE,
@@ -40,9 +41,13 @@ async function inWorker(job: Job, { caller, cancellation }: Call): Promise<Reply
           reject(tooLarge(`The query took over ${sparqlMegabytes} MB (broker.sparqlMegabytes).`));
         if (Date.now() > deadline)
           reject(
-            new AmbitError("timeout", `The query took over ${sparqlSeconds} s (broker.sparqlSeconds).`, {
-              status: 504,
-            }),
+            new AmbitError(
+              "timeout",
+              `The query took over ${sparqlSeconds} s (${seconds < most ? "timeoutSeconds" : "broker.sparqlSeconds"}).`,
+              {
+                status: 504,
+              },
+            ),
           );
       }, 50);
     });
@@ -62,7 +67,7 @@ export class TraceGraphs {
     this.#traces = traces;
   }
 
-  async query(call: Call, filter: TraceFilter, query: string): Promise<JsonObject> {
+  async query(call: Call, filter: TraceFilter, query: string, seconds?: number): Promise<JsonObject> {
     const keywords = query.replace(NOT_KEYWORDS, (token) => (token.startsWith(":") ? ":" : " ")).toLowerCase();
     const form = /\b(select|ask|construct|describe)\b(?!:)/.exec(keywords)?.[1];
     if (!form || /\bservice\b(?!:)/.test(keywords))
@@ -75,6 +80,7 @@ export class TraceGraphs {
       filter,
       { kind: "query", query: PROLOGUE + query, form },
       /graph|from/.test(keywords),
+      seconds,
     );
     const results = form === "select" || form === "ask" ? (JSON.parse(text) as JsonObject) : { turtle: text };
     return { success: true, type: form, ...results };
@@ -85,13 +91,14 @@ export class TraceGraphs {
     filter: TraceFilter,
     task: Task,
     named: boolean,
+    seconds?: number,
   ): Promise<{ text: string; quads: number; traces: number; agents: number }> {
     if (this.#waiting >= MAX_WAITING)
       throw new AmbitError("unavailable", "Too many queries are waiting. Try again shortly.");
     this.#waiting++;
     const turn = this.#last.then(async () => {
       const { pages, ...counts } = await this.#read(call, filter);
-      const reply = await inWorker({ pages, task, named }, call);
+      const reply = await inWorker({ pages, task, named }, call, seconds);
       if ("error" in reply) throw new AmbitError("invalid_query", clip(reply.error, 500));
       const limit = call.caller.config.limits.messageMegabytes;
       if (reply.text.length > limit * MEGABYTE)

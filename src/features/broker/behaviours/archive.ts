@@ -19,7 +19,7 @@ import {
   storable,
   taintOf,
 } from "../records.ts";
-import { BROKER, content, fields, PROTOCOL_READ, reference, references, text } from "./common.ts";
+import { BROKER, content, fields, instant, PROTOCOL_READ, reference, references, text } from "./common.ts";
 
 const PAGE = 200;
 
@@ -37,16 +37,30 @@ const proseOf = (value: unknown): string =>
     .map(([, leaf]) => leaf)
     .join(" ");
 
+const recordFilters = z.strictObject({
+  kind: reference.optional(),
+  agent: reference.optional(),
+  about: reference.optional(),
+  tags: z.array(text).optional(),
+  contentType: reference.optional(),
+});
+
+function passes(
+  { kind, agent, about, content: kept }: Omit<KeptRecord, "id" | "createdAt">,
+  filters: z.output<typeof recordFilters> = {},
+): boolean {
+  return (
+    localName(filters.kind ?? kind) === kind &&
+    (filters.agent ?? agent) === agent &&
+    (filters.contentType ?? kept.contentType) === kept.contentType &&
+    (!filters.about || idOf(filters.about) === idOf(about ?? "")) &&
+    (filters.tags ?? []).every((tag) => [kept.tags].flat().includes(tag))
+  );
+}
+
 const search = z.object({
   query: z.string().max(2000).describe("A record's id, or words that must all occur in it. * matches every record."),
-  filters: z
-    .strictObject({
-      kind: reference.optional(),
-      agent: reference.optional(),
-      about: reference.optional(),
-      tags: z.array(text).optional(),
-    })
-    .optional(),
+  filters: recordFilters.optional(),
   limit: z.int().min(1).max(1000).default(20),
   before: reference.optional().describe("The `next` of an earlier reply."),
 });
@@ -62,7 +76,7 @@ async function* candidates(
   if (filters.about) all = all.where("ref", "=", storable(idOf(filters.about)));
   for (let last = before && storable(idOf(before)); ; ) {
     const rows = await (last ? all.where("id", "<", last) : all).execute();
-    yield* rows.filter(({ agent }) => (filters.agent ?? agent) === agent);
+    yield* rows;
     if (rows.length < PAGE) return;
     last = rows.at(-1)?.id;
     await new Promise(setImmediate);
@@ -81,9 +95,9 @@ async function retrieve(
   for await (const row of candidates(db, input)) {
     if (call.cancellation.cancelled) break;
     const kept = JSON.parse(row.content) as JsonObject;
+    if (!passes({ ...row, about: row.ref ?? undefined, content: kept }, filters)) continue;
     const prose = proseOf(kept).toLowerCase();
-    const tagged = filters?.tags?.every((tag) => [kept.tags].flat().includes(tag)) ?? true;
-    if (!tagged || !words.every((word) => prose.includes(word)) || !call.caller.maySee(taintOf(row))) continue;
+    if (!words.every((word) => prose.includes(word)) || !call.caller.maySee(taintOf(row))) continue;
     room -= row.content.length;
     if (records.length === limit || (room < 0 && records.length > 0)) return { records, next: records.at(-1)?.id };
     records.push(shown(call, row));
@@ -91,16 +105,20 @@ async function retrieve(
   return { records };
 }
 
-function indexOf(records: readonly KeptRecord[], type: "keyword" | "temporal"): Record<string, string[]> {
+/** What a record is listed under, in each type of index. */
+const INDEX_KEYS = {
+  keyword: ({ content: kept }: KeptRecord) =>
+    proseOf(kept)
+      .toLowerCase()
+      .match(/[\p{L}\p{N}]{3,}/gu),
+  temporal: ({ createdAt }: KeptRecord) => [createdAt.slice(0, 10)],
+  graph: ({ about, content: kept }: KeptRecord) => proseOf([about, kept]).match(/urn:uuid:[\da-f-]{36}/g),
+};
+
+function indexOf(records: readonly KeptRecord[], type: keyof typeof INDEX_KEYS): Record<string, string[]> {
   const index = new Map<string, string[]>();
-  for (const { id, createdAt, content: kept } of records) {
-    const keys =
-      type === "temporal"
-        ? [createdAt.slice(0, 10)]
-        : proseOf(kept)
-            .toLowerCase()
-            .match(/[\p{L}\p{N}]{3,}/gu);
-    for (const key of new Set(keys)) index.set(key, [...(index.get(key) ?? []), id]);
+  for (const record of records) {
+    for (const key of new Set(INDEX_KEYS[type](record))) index.set(key, [...(index.get(key) ?? []), record.id]);
   }
   return Object.fromEntries(index);
 }
@@ -193,10 +211,16 @@ export const archiveActions = ({ store: { db }, catalog }: Kernel) => [
     ...BROKER,
     name: "index_records",
     actionType: "Index",
-    description: "Build and keep an index of records, by word or by day.",
-    input: z.object({ contentRefs: references, indexType: z.enum(["keyword", "temporal"]).default("keyword") }),
-    run: ({ contentRefs, indexType }, call) =>
-      derive(db, call, "Index", contentRefs, (records) => ({ index: indexOf(records, indexType) })),
+    description: "Build and keep an index of records, by word, by day, or by the ids that they refer to.",
+    input: z.object({
+      contentRefs: references.optional().describe("By default the latest 100 items that you have stored."),
+      indexType: z.enum(["keyword", "temporal", "graph"]).default("keyword"),
+    }),
+    async run({ contentRefs, indexType }, call) {
+      const own = { query: "*", filters: { kind: "Store", agent: call.caller.name }, limit: 100 };
+      const refs = contentRefs ?? (await retrieve(db, own, call)).records.map(({ id }) => id);
+      return derive(db, call, "Index", refs, (records) => ({ index: indexOf(records, indexType) }));
+    },
   }),
   defineAction({
     ...BROKER,
@@ -224,8 +248,23 @@ export const archiveActions = ({ store: { db }, catalog }: Kernel) => [
     name: "analyze",
     actionType: "Analyze",
     description: "Keep the count, range, sum and mean of each numeric field of some records, with your own findings.",
-    input: z.object({ dataSources: references, analysisType: text, findings: fields.optional() }),
-    run: ({ dataSources, ...given }, call) =>
-      derive(db, call, "Analyze", dataSources, (records) => ({ ...given, statistics: statisticsOf(records) })),
+    input: z.object({
+      dataSources: references,
+      analysisType: text,
+      timeRange: z.strictObject({ start: instant.optional(), end: instant.optional() }).optional(),
+      filters: recordFilters.optional(),
+      findings: fields.optional(),
+    }),
+    run({ dataSources, ...given }, call) {
+      const { start, end } = given.timeRange ?? {};
+      const counts = (record: KeptRecord): boolean => {
+        const at = Date.parse(record.createdAt);
+        return !(start && at < Date.parse(start)) && !(end && at > Date.parse(end)) && passes(record, given.filters);
+      };
+      return derive(db, call, "Analyze", dataSources, (records) => ({
+        ...given,
+        statistics: statisticsOf(records.filter(counts)),
+      }));
+    },
   }),
 ];

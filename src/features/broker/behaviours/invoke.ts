@@ -1,9 +1,12 @@
 import { z } from "zod";
 import { type Call, defineAction } from "../../../kernel/action.ts";
+import { publicUrl } from "../../../kernel/config/server.ts";
 import type { Kernel } from "../../../kernel/feature.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { clip } from "../../../protocols/text.ts";
 import { BROKER, fields, reference, text } from "./common.ts";
+
+const MAX_FOUND = 50;
 
 /** Calls an action as the caller. A tool that answers with an error has not succeeded. */
 export async function invoke(
@@ -74,17 +77,34 @@ export const invokingActions = (kernel: Kernel) => [
         .enum(["sparql", "text"])
         .optional()
         .describe("By default text with a source, and sparql without."),
-      maxRows: z.int().min(1).max(50).optional().describe("For a text search. In SPARQL, use LIMIT."),
+      semanticLayerRef: reference.optional().describe("The context's knowledgeGraphRef, which is also the default."),
+      resultFormat: z
+        .string()
+        .regex(/[jJ][sS][oO][nN]/, "Answers are JSON")
+        .optional(),
+      timeoutSeconds: z.number().positive().optional().describe("For SPARQL, within the node's own limit."),
+      maxRows: z.int().min(1).optional().describe(`A text search gives at most ${MAX_FOUND}.`),
     }),
     cost: () => ({}),
-    run({ query, sourceRef: source, queryLanguage = source ? "text" : "sparql", maxRows: limit }, call) {
-      if (queryLanguage === "text") return call.nested("search_sources", { query, source, limit });
+    async run(input, call) {
+      const { query, sourceRef: source, queryLanguage = source ? "text" : "sparql", maxRows, timeoutSeconds } = input;
+      const layers = [undefined, `${publicUrl(kernel)}/rdf`, `${publicUrl(kernel)}/sparql`];
+      if (!layers.includes(input.semanticLayerRef))
+        throw new AmbitError("not_found", `The only semantic layer here is ${layers[1]}.`);
+      if (queryLanguage === "text")
+        return call.nested("search_sources", { query, source, limit: maxRows && Math.min(maxRows, MAX_FOUND) });
       if (source)
         throw new AmbitError(
           "invalid_input",
           "A source is searched with text. SPARQL runs over traces: leave sourceRef out.",
         );
-      return call.nested("sparql_query", { query });
+      const answer = (await call.nested("sparql_query", { query, timeoutSeconds })) as {
+        results?: { bindings: unknown[] };
+      };
+      const bindings = answer.results?.bindings ?? [];
+      return maxRows && bindings.length > maxRows
+        ? { ...answer, results: { bindings: bindings.slice(0, maxRows) }, truncated: true }
+        : answer;
     },
   }),
 ];

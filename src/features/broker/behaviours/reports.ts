@@ -62,6 +62,7 @@ export function reportActions({ store }: Kernel) {
       title: text,
       sections: z.array(content).min(1),
       format: text.optional(),
+      includeCharts: z.boolean().optional().describe("Kept as a note for whoever renders it."),
     }),
     report("keep_review", "Review", "your review of a piece of work", {
       subjectRef: about,

@@ -128,6 +128,7 @@ export const causalActions = (kernel: Kernel, traces: Traces) => [
       traceId: reference,
       rollbackReason: text,
       originalActionRef: reference.optional(),
+      cascadeRollback: z.literal(false, "Roll back each call by its own trace, latest first").optional(),
       preserveTrace: z.literal(true).optional(),
     }),
     failed: ({ success }: { success: boolean }) => !success,
