@@ -1,6 +1,6 @@
 // Plays each scenario on a scratch node, and writes what the node answered into this folder.
 // After a build: node examples/golden-path/record.js && npx biome format --write examples/golden-path
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { defineAction, startNode, z } from "../../dist/index.js";
@@ -46,34 +46,56 @@ const causal = {
   },
 };
 
-const folder = mkdtempSync(join(tmpdir(), "ambit-golden-"));
-const configFile = join(folder, "ambit.yaml");
-const server = { publicUrl: "https://ambit.example" };
-const configure = (values) =>
-  writeFileSync(configFile, JSON.stringify({ name: "golden-path", server, causal, ...values }));
-configure({});
-const features = [{ name: "pool", create: () => ({ actions: [scale] }) }];
-const node = await startNode({
-  configFile,
-  port: 0,
-  features,
-  env: { HOME: folder, AMBIT_HOME: join(folder, "state") },
-});
-
-async function post(token, path, body = {}) {
+async function post(url, token, body = {}) {
   const headers = { authorization: `Bearer ${token}` };
-  return (await fetch(node.url + path, { method: "POST", headers, body: JSON.stringify(body) })).json();
+  return (await fetch(url, { method: "POST", headers, body: JSON.stringify(body) })).json();
 }
-const operator = async (action, input) => (await post(node.operatorToken, `/api/actions/${action}`, input)).result;
-const save = (name, document) =>
-  writeFileSync(join(import.meta.dirname, `${name}.json`), `${JSON.stringify(document)}\n`);
+
+const scratch = mkdtempSync(join(tmpdir(), "ambit-golden-"));
+const started = [];
+
+async function start(name, fixed, features) {
+  const folder = join(scratch, name);
+  const configFile = join(folder, "ambit.yaml");
+  mkdirSync(join(folder, "notes"), { recursive: true });
+  writeFileSync(join(folder, "notes/pool.md"), "The pool was last resized on Tuesday.");
+  const configure = (values) => writeFileSync(configFile, JSON.stringify({ name, ...fixed, ...values }));
+  configure({});
+  const env = { HOME: folder, AMBIT_HOME: join(scratch, `${name}-state`) };
+  const node = await startNode({ configFile, port: 0, features, env });
+  started.push(node);
+  async function operator(action, input) {
+    const reply = await post(`${node.url}/api/actions/${action}`, node.operatorToken, input);
+    if (reply.code) throw new Error(`${action}: ${reply.detail}`);
+    return reply.result;
+  }
+  return { name, node, configure, operator };
+}
+
+/** `near` gives `far` the role `partner`, then `far` takes all that `near` shares with it. */
+async function federate(far, near) {
+  const { invitation } = await far.operator("invite_peer", { name: near.name, url: near.node.url });
+  await near.operator("add_peer", { name: far.name, invitation, url: far.node.url, roles: ["partner"] });
+  const { resources } = await far.operator("federate_context", { targetBrokerDID: near.name, resourceURNs: ["*"] });
+  return resources.map(({ action }) => action);
+}
+
+const server = { publicUrl: "https://ambit.example" };
+const origin = await start("golden-path", { server, causal }, [{ name: "pool", create: () => ({ actions: [scale] }) }]);
+const { node, configure, operator } = origin;
+/** The scratch nodes' ports change from run to run, so each is written as a name. */
+function save(name, document) {
+  const named = (text, each) => text.replaceAll(each.url, `https://${each.kernel.config.name}.example`);
+  writeFileSync(join(import.meta.dirname, `${name}.json`), `${started.reduce(named, JSON.stringify(document))}\n`);
+}
 
 /** Opens an agent's context, saves it, and gives a function that traverses it. */
 async function play(agent, file = agent) {
   const { token } = await operator("issue_token", { agent });
-  const context = await post(token, "/context");
+  const context = await post(`${node.url}/context`, token);
   save(file, context);
-  return (affordanceId, parameters) => post(token, "/traverse", { contextId: context.id, affordanceId, parameters });
+  return (affordanceId, parameters) =>
+    post(`${node.url}/traverse`, token, { contextId: context.id, affordanceId, parameters });
 }
 
 const namesOf = (type) => {
@@ -103,5 +125,24 @@ const ask = () => traverse["request-credential"]("request_credential", { credent
 await operator("approve", { id: (await ask()).result.approvalId });
 save("credential-granted", (await ask()).newContext);
 
-await node.stop();
-rmSync(folder, { recursive: true });
+// The holder's notes reach this node by way of the relay, and nothing else connects the two.
+const holder = await start("holder", {
+  sources: { notes: { path: "notes", readers: ["partner"] } },
+  roles: { partner: {} },
+});
+const relay = await start("relay", { roles: { partner: { allow: ["@peers"] } } });
+configure({ server: {} });
+await operator("apply_config");
+await federate(relay, holder);
+const allow = await federate(origin, relay);
+configure({
+  roles: { remote: { allow } },
+  agents: { "multi-hop-federation": { type: "observer", roles: ["remote"] } },
+});
+await operator("apply_config");
+const answer = await (await play("multi-hop-federation"))(allow[0], { question: "resized" });
+if (!answer.success) throw new Error(answer.error);
+save("multi-hop-trace", answer.trace);
+
+for (const each of started) await each.stop();
+rmSync(scratch, { recursive: true });
