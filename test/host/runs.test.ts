@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { runningNodes } from "../../src/platform/home.ts";
 import { clientProject } from "../setup/support.ts";
 import { ERAS, fixtureServer, mcpOverStdio, textOf } from "../support/mcp.ts";
+import { ON_SQLITE } from "../support/postgres.ts";
 import { runHook } from "./support.ts";
 
 const config = {
@@ -13,8 +14,8 @@ const config = {
   approvals: { holdSeconds: 0, notify: false },
 };
 
-async function connected() {
-  const project = clientProject({ config });
+async function connected(env) {
+  const project = clientProject({ config, env });
   await project.ambit("connect", "claude", "--agent", "coder");
   await project.ambit("stop");
   return project;
@@ -58,7 +59,7 @@ test("a restarted relay keeps its labels, and one beside it has its own", async 
 });
 
 test("the hook starts the node from its snapshot, and blocks with the reason when it cannot", async () => {
-  const project = await connected();
+  const project = await connected(ON_SQLITE);
   project.configure({ ...config, roles: { staff: { deny: ["@host"] } } });
   expect(await runHook(project, before("one", "Glob"))).toMatchObject({ code: 0, stdout: "{}" });
   expect(await runHook(project, "not JSON")).toMatchObject({ code: 2, stdout: "" });
