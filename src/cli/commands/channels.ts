@@ -26,8 +26,10 @@ export function channelCommands(program: Command): void {
   channel
     .command("add")
     .description("set up a channel, link your account and send a test message")
-    .addArgument(new Argument("<type>").choices(["slack", "discord", "matrix", "email", "webhook"]))
-    .argument("[name]", "its name (default: the type)")
+    .addArgument(
+      new Argument("<type>").choices(["slack", "discord", "matrix", "email", "webhook", "activitypub", "didcomm"]),
+    )
+    .argument("[name]", "its name (default: the type); for didcomm, the peer's")
     .option("--set <key=value>", "answer a question; a secret can come from the environment instead", repeated)
     .option("--yes", "apply the change without asking")
     .option(...wait)

@@ -77,16 +77,16 @@ function entryFrom(type: string, name: string, answers: Map<string, string>): [J
   return [entry, secrets];
 }
 
-function withEntry(path: string, name: string, entry: JsonObject): TextFile {
+function withEntry(path: string, keys: string[], entry: JsonObject): TextFile {
   if (path.endsWith(".json")) {
     const file = new SettingsFile(path);
-    file.set(["channels", name], entry);
+    file.set(keys, entry);
     return file;
   }
   const file = new TextFile(path);
   const document = parseDocument(file.text);
-  if (!document.get("channels")) document.set("channels", document.createNode({}));
-  document.setIn(["channels", name], entry);
+  if (!document.get(keys[0])) document.set(keys[0], document.createNode({}));
+  document.setIn(keys, entry);
   file.text = document.toString({ lineWidth: 0 });
   return file;
 }
@@ -127,13 +127,53 @@ export async function link(project: Project, channel: string, wait = hasTerminal
   await sendTest(project, channel);
 }
 
+/** Shows the change, and applies it with its secrets. If that fails or is declined, the file is put back. */
+async function applyEdit(
+  project: Project,
+  file: TextFile,
+  options: AddOptions,
+  secrets?: Map<string, string>,
+): Promise<void> {
+  const [client, path] = [project.client(), project.configFile];
+  file.save();
+  try {
+    const plan = await client.call("plan_config", { file: path });
+    warn(plan.diff);
+    if (!options.yes && !(await confirm("Apply this change?")))
+      throw new AmbitError("declined", "Nothing was changed.");
+    for (const [name, value] of secrets ?? []) await client.call("set_secret", { name, value });
+    if (plan.changed) await client.call("apply_config", { digest: plan.digest });
+  } catch (error) {
+    restore(path, file.before);
+    throw error;
+  }
+}
+
+async function addActivityPub(project: Project, answers: Map<string, string>, options: AddOptions): Promise<void> {
+  const [client, path] = [project.client(), project.configFile];
+  const file = new TextFile(path);
+  const entry = { ...parseDocument(file.text).toJS()?.activitypub, ...Object.fromEntries(answers) } as JsonObject;
+  await applyEdit(project, withEntry(path, ["activitypub"], entry), options);
+  const found = (await client.call("doctor")).find(({ subject }) => subject === "activitypub");
+  if (found?.status === "error") throw new AmbitError("channel_failed", found.message);
+  project.print(found, () => `The node's account is ${found?.message}`);
+}
+
+/** DIDComm has nothing to set up beyond the pairing. */
+async function pingPeer(project: Project, peer: string): Promise<void> {
+  if (peer === "didcomm") throw new AmbitError("invalid_input", "Name the peer: ambit channel add didcomm PEER");
+  project.print(await project.client().call("ping_didcomm", { peer }), () => `${peer} answered a trust ping.`);
+}
+
 export async function addChannel(project: Project, type: string, name: string, options: AddOptions): Promise<void> {
   const [client, path, guide] = [project.client(), project.configFile, GUIDES[type]];
+  if (type === "didcomm") return pingPeer(project, name);
   if ((await client.call("plan_config", { file: path })).changed)
     throw new AmbitError("conflict", "The configuration file has other changes. Review them first: ambit apply");
   const answers = new Map(
     options.set?.map((pair) => [pair.split("=", 1)[0] ?? "", pair.replace(/^[^=]*=?/, "").trim()]),
   );
+  if (type === "activitypub") return addActivityPub(project, answers, options);
   warn(guide?.steps ?? "");
   for (const [key, question] of Object.entries(guide?.asks ?? {}))
     if (!answers.has(key)) answers.set(key, await ask(name, key, question));
@@ -141,19 +181,7 @@ export async function addChannel(project: Project, type: string, name: string, o
   if (madeUp) answers.set("secret", madeUp);
   const [entry, secrets] = entryFrom(type, name, answers);
 
-  const file = withEntry(path, name, entry);
-  file.save();
-  try {
-    const plan = await client.call("plan_config", { file: path });
-    warn(plan.diff);
-    if (!options.yes && !(await confirm("Apply this change?")))
-      throw new AmbitError("declined", "Nothing was changed.");
-    for (const [name, value] of secrets) await client.call("set_secret", { name, value });
-    if (plan.changed) await client.call("apply_config", { digest: plan.digest });
-  } catch (error) {
-    restore(path, file.before);
-    throw error;
-  }
+  await applyEdit(project, withEntry(path, ["channels", name], entry), options, secrets);
   if (madeUp) warn(`Verify its signatures with this secret, which is not shown again: ${madeUp}`);
 
   const { status, detail } = await stateWhen(project, name, CONNECT_MS, ({ status }) => status !== "connecting");
