@@ -6,12 +6,23 @@ import { expect, test } from "vitest";
 import { CHROMIUM, expectSound, openConsole } from "../support/browser.ts";
 import { serveHttp } from "../support/http.ts";
 import { startModelServer } from "../support/model-server.ts";
+import { pair } from "../support/peers.ts";
 import { onBothStores } from "../support/postgres.ts";
 import { makeProject, movableClock, refusal, startProject } from "../support/project.ts";
 import { discord } from "./services/discord.ts";
 import { matrix } from "./services/matrix.ts";
 import { slack } from "./services/slack.ts";
-import { arrived, connected, delivered, heldCall, linkedNode, messages, projectOn, stateOf } from "./support.ts";
+import {
+  arrived,
+  connected,
+  delivered,
+  heldCall,
+  linkedNode,
+  linkOwner,
+  messages,
+  projectOn,
+  stateOf,
+} from "./support.ts";
 
 const CODE = /ambit-link-\w+/;
 
@@ -124,6 +135,40 @@ test.each(Object.entries({ slack, discord }))(
     for (const account of [service.owner, service.stranger]) await arrived(node, `Missed ${account}`);
   },
 );
+
+test("a post that reached Slack is not repeated after a lost answer or kill -9", async () => {
+  const service = await slack();
+  const project = projectOn(service);
+  let node = await project.serve();
+  await connected(node);
+  await linkOwner(node, service);
+  service.sayInGroup(service.owner, "Hello");
+  const { thread } = await arrived(node, "Hello");
+  service.afterPost = () => [503, {}];
+  await node.operator.call("reply_on_channel", { thread, text: "Answer lost" });
+  await delivered(service, "Answer lost");
+  await expect.poll(() => stateOf(node)).toMatchObject({ waiting: 0 });
+
+  service.afterPost = () => new Promise(() => {});
+  await node.operator.call("send_channel_message", { channel: "chat", text: "Killed" });
+  await delivered(service, "Killed");
+  await node.stop("SIGKILL");
+  Object.assign(service, { afterPost: undefined });
+  node = await project.serve();
+  await expect.poll(() => stateOf(node)).toMatchObject({ waiting: 0 });
+  expect(service.sent.slice(1).map(({ text }) => text)).toEqual(["Answer lost", "Killed"]);
+});
+
+test("channel add turns on ActivityPub, and pings a DIDComm peer", async () => {
+  const [node, peer] = [await startProject({ config: "name: test # mine\n" }), await startProject({ config: {} })];
+  const add = (...words) => node.project.cli(["channel", "add", ...words, "--yes"]);
+  expect((await add("activitypub", "--set", "username=a@b")).stderr).toContain("A username has");
+  expect((await add("activitypub", "--set", "username=news")).stdout).toContain("@news@");
+  expect(readFileSync(node.project.configFile, "utf8")).toBe("name: test # mine\nactivitypub:\n  username: news\n");
+  expect((await add("didcomm")).stderr).toContain("Name the peer");
+  await pair(node, peer);
+  expect(await add("didcomm", "beta")).toMatchObject({ code: 0, stdout: expect.stringContaining("answered") });
+});
 
 test("no caller can pose as a channel", async () => {
   const node = await linkedNode(await slack());

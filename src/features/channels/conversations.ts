@@ -8,6 +8,7 @@ import type { Tx } from "../../kernel/log/committer.ts";
 import { isObject } from "../../protocols/json.ts";
 import { clip } from "../../protocols/text.ts";
 import { type Thread, threads } from "../../services/threads/index.ts";
+import { STRANGER_BUDGET } from "../../services/threads/strangers.ts";
 import type { Inbound, Place } from "./driver.ts";
 import { codeIn, redeemCode } from "./links.ts";
 import type { Post } from "./post.ts";
@@ -24,7 +25,6 @@ export const principalName = (channel: string): string => `channel/${channel}`;
 
 const UNTRUSTED: Taint = { labels: ["untrusted"], readers: [] };
 const LONGEST_INBOUND = 100_000;
-const STRANGER_BUDGET = { callsPerMinute: 120 };
 /** A mail thread this busy is taken to be an auto-responder that does not say so. */
 const MAIL_LOOP = { messages: 40, withinMs: 3_600_000 };
 

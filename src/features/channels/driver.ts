@@ -37,6 +37,8 @@ export interface Press {
 export interface Outbound {
   /** A UUID that stays the same when a send is tried again. */
   readonly id: string;
+  /** An earlier try may have got through. */
+  readonly repeat?: boolean;
   readonly place: Place;
   /** To be shown as it is. It fits the type's `maxLength`. */
   readonly text: string;
@@ -74,11 +76,8 @@ export interface Surroundings {
 /** Only the operator can mend this. The message gives the cause and the remedy. */
 export class Misconfigured extends Error {}
 
-/** `seconds` is a service's Retry-After, which may be missing or a date. */
-export function rateLimited(seconds: unknown): Deferral {
-  const wait = Number(seconds);
-  return new Deferral({ ms: wait > 0 ? Math.min(wait, 86_400) * 1000 : 5000 });
-}
+/** `ms` is NaN or missing where the service did not say how long. */
+export const rateLimited = (ms = 0): Deferral => new Deferral({ ms: ms > 0 ? Math.min(ms, 86_400_000) : 5000 });
 
 /** Waits out rate limits in place. Catching up may take more calls than a service allows at once, so starting over would never end. */
 export async function patiently<T>(call: () => Promise<T>, signal: AbortSignal): Promise<T> {

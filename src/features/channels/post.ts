@@ -14,7 +14,7 @@ import { TRAITS } from "./types.ts";
 const CHANNEL = "channel";
 const KEEP_TRYING_MS = 3 * 86_400_000;
 
-export interface Letter extends Omit<Outbound, "id"> {
+export interface Letter extends Omit<Outbound, "id" | "repeat"> {
   readonly channel: string;
   /** It waits while this agent is paused or halted. Without one it is the node's or a person's word, and never waits. */
   readonly agent?: string;
@@ -83,7 +83,7 @@ export class Post {
     if (next) await this.#outbox.send(tx, JSON.parse(next.message) as NewMessage);
   }
 
-  async #deliver({ id, body }: Outgoing, signal?: AbortSignal): Promise<undefined> {
+  async #deliver({ id, body, repeat }: Outgoing, signal?: AbortSignal): Promise<undefined> {
     const { channel, place, text, item, about } = JSON.parse(body) as Letter;
     const kernel = this.#kernel;
     if (!this.#registry.all().has(channel)) throw new GiveUp(`The channel ${channel} was removed.`);
@@ -91,7 +91,7 @@ export class Post {
     const ms = (this.#heldUntil.get(channel) ?? 0) - kernel.now();
     if (ms > 0) throw new Deferral({ ms });
     try {
-      await (await this.#registry.driver(channel)).send({ id, place, text, item }, signal);
+      await (await this.#registry.driver(channel)).send({ id, repeat, place, text, item }, signal);
     } catch (error) {
       if (error instanceof Deferral) this.#heldUntil.set(channel, kernel.now() + (error.ms ?? 0));
       else if (!(error instanceof GiveUp || signal?.aborted))

@@ -36,7 +36,7 @@ export async function slack() {
         cursor,
       );
     },
-    "conversations.history"({ channel, oldest, cursor }) {
+    "conversations.history"({ channel, oldest = "", cursor }) {
       if (service.limitsRead()) return tooMany;
       const topLevel = history.filter(({ ts, thread_ts = ts }) => thread_ts === ts);
       return pageOf(
@@ -45,7 +45,7 @@ export async function slack() {
         cursor,
       );
     },
-    "conversations.replies": ({ ts, oldest, cursor }) =>
+    "conversations.replies": ({ ts, oldest = "", cursor }) =>
       pageOf(
         "messages",
         history.filter((each) => each.thread_ts === ts && (each.ts === ts || each.ts > oldest)),
@@ -60,7 +60,9 @@ export async function slack() {
       const text = blocks[0]?.text.text ?? body.text;
       if (text.length > 3000) return refused("invalid_blocks");
       service.sent.push({ room: body.channel, text, thread: body.thread_ts, raw: { ...body, blocks } });
-      return ok(record({ channel: body.channel, channel_type: "im", user: "UNODE", bot_id: "B1", text }));
+      const { channel, thread_ts } = body;
+      const posted = record({ channel, channel_type: "im", user: "UNODE", bot_id: "B1", text, blocks, thread_ts });
+      return service.afterPost?.() ?? ok(posted);
     },
   };
   const service = await standIn(

@@ -35,7 +35,7 @@ export function discordDriver({ token, apiUrl }: ChannelOf<"discord">): Driver {
   const api = new API(rest);
 
   function explained(error: unknown): never {
-    if (error instanceof RateLimitError) throw rateLimited(Math.max(error.retryAfter, error.timeToReset) / 1000);
+    if (error instanceof RateLimitError) throw rateLimited(Math.max(error.retryAfter, error.timeToReset));
     if (!(error instanceof DiscordAPIError)) throw error;
     if (error.status !== 401) throw new GiveUp(`Discord refused the request (${error.code}: ${error.message}).`);
     // The library forgets a token that was refused, and would then fail without saying why.

@@ -2,7 +2,7 @@
 import { isObject } from "../../../protocols/json.ts";
 import { messageOf } from "../../../protocols/problem.ts";
 import { Deferral, GiveUp } from "../../../services/jobs/index.ts";
-import { isTransient } from "../../../services/outbox/index.ts";
+import { isTransient, retryAfterMs } from "../../../services/outbox/index.ts";
 import {
   type Driver,
   type Intake,
@@ -51,7 +51,7 @@ const FILTER = JSON.stringify({
 const part = encodeURIComponent;
 const textOf = (value: unknown): string | undefined => (typeof value === "string" ? value : undefined);
 
-export function matrixDriver({ homeserver, token }: ChannelOf<"matrix">, { network }: Surroundings): Driver {
+export function matrixDriver({ homeserver, token }: ChannelOf<"matrix">, { network, now }: Surroundings): Driver {
   async function call<T>(method: string, path: string, signal?: AbortSignal, body?: object): Promise<T> {
     const reply = await network.request(`${homeserver.replace(/\/$/, "")}/_matrix/client/v3/${path}`, {
       method,
@@ -67,7 +67,8 @@ export function matrixDriver({ homeserver, token }: ChannelOf<"matrix">, { netwo
       retry_after_ms?: number;
     };
     const reason = answer.errcode ?? `HTTP ${reply.status}`;
-    if (reply.status === 429) throw rateLimited(reply.headers["retry-after"] ?? (answer.retry_after_ms ?? 0) / 1000);
+    if (reply.status === 429)
+      throw rateLimited(retryAfterMs(reply.headers["retry-after"], now()) || answer.retry_after_ms);
     if (isTransient(reply.status)) throw new Error(`The homeserver failed (${reason}).`);
     if (reply.status === 401)
       throw new Misconfigured(

@@ -15,6 +15,7 @@ import {
   type Driver,
   type Intake,
   Misconfigured,
+  type Place,
   patiently,
   rateLimited,
   Session,
@@ -33,6 +34,7 @@ interface Message {
   readonly ts?: string;
   readonly thread_ts?: string;
   readonly latest_reply?: string;
+  readonly blocks?: readonly { readonly block_id?: string }[];
 }
 
 interface Envelope {
@@ -71,10 +73,10 @@ const plain = (text: string) => ({ type: "plain_text", text, emoji: false }) as 
 const explained =
   (token: "botToken" | "appToken") =>
   (error: unknown): never => {
-    if (error instanceof WebAPIRateLimitedError) throw rateLimited(error.retryAfter);
+    if (error instanceof WebAPIRateLimitedError) throw rateLimited(error.retryAfter * 1000);
     if (!(error instanceof WebAPIPlatformError) || TRANSIENT.test(error.data.error)) throw error;
     const code = error.data.error;
-    if (/^rate_?limited$/.test(code)) throw rateLimited(undefined);
+    if (/^rate_?limited$/.test(code)) throw rateLimited();
     const page = token === "botToken" ? "OAuth & Permissions" : "Basic Information";
     if (BAD_TOKEN.test(code))
       throw new Misconfigured(
@@ -158,6 +160,15 @@ export function slackDriver({ botToken, appToken, apiUrl }: ChannelOf<"slack">, 
     }
   }
 
+  /** Slack has no key that makes a post happen once, so each carries its id, which is looked for before a repeat. */
+  async function wasPosted(id: string, { room: channel, thread }: Place): Promise<boolean> {
+    const read = thread
+      ? web.conversations.replies({ channel, ts: thread, limit: 999 })
+      : web.conversations.history({ channel, limit: 200 });
+    const messages: readonly Message[] = (await read.catch(asBot).catch(unlessRefused))?.messages ?? [];
+    return messages.some(({ blocks }) => blocks?.[0]?.block_id === id);
+  }
+
   async function handle(intake: Intake, self: string, { ack, body }: Envelope): Promise<void> {
     const { event, user, channel, actions: [button] = [] } = body;
     const direct = event?.channel_type === "im";
@@ -192,7 +203,8 @@ export function slackDriver({ botToken, appToken, apiUrl }: ChannelOf<"slack">, 
       await session.ended.finally(() => void socket.disconnect());
     },
 
-    async send({ place, text, item }) {
+    async send({ id, repeat, place, text, item }) {
+      if (repeat && (await wasPosted(id, place))) return;
       const button = (action_id: string, label: string, style: "primary" | "danger") =>
         ({ type: "button", action_id, text: plain(label), value: item, style }) as const;
       const controls = {
@@ -205,7 +217,7 @@ export function slackDriver({ botToken, appToken, apiUrl }: ChannelOf<"slack">, 
           thread_ts: place.thread,
           // With blocks, `text` is only what a notification shows.
           text: escaped(clip(text, 200).toWellFormed()),
-          blocks: [{ type: "section", text: plain(text) }, ...(item ? [controls] : [])],
+          blocks: [{ type: "section", block_id: id, text: plain(text) }, ...(item ? [controls] : [])],
           mrkdwn: false,
           unfurl_links: false,
           unfurl_media: false,

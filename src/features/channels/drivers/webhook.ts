@@ -1,6 +1,6 @@
 /** Outgoing only, signed as in the Standard Webhooks specification. */
 import { createHmac } from "node:crypto";
-import { GiveUp } from "../../../services/jobs/index.ts";
+import { GiveUp, retryAfterMs } from "../../../services/outbox/index.ts";
 import { type Driver, Misconfigured, rateLimited, type Surroundings } from "../driver.ts";
 import type { ChannelOf } from "../settings.ts";
 
@@ -32,7 +32,7 @@ export function webhookDriver({ url, secret }: ChannelOf<"webhook">, { network, 
         operatorChosen: true,
         redirects: 0,
       });
-      if (reply.status === 429) throw rateLimited(reply.headers["retry-after"]);
+      if (reply.status === 429) throw rateLimited(retryAfterMs(reply.headers["retry-after"], now()));
       if (reply.status === 410) throw new GiveUp("The webhook's address is gone (HTTP 410).");
       if (reply.status >= 300) throw new Error(`The webhook answered HTTP ${reply.status}. Check its url and secret.`);
     },
