@@ -5,7 +5,7 @@ import type { Feature, Finding } from "../../kernel/feature.ts";
 import type { RouteContext } from "../../kernel/routes.ts";
 import { AmbitError, messageOf } from "../../protocols/problem.ts";
 import { Deferral } from "../../services/jobs/index.ts";
-import { GiveUp, isTransient, type Outgoing, outbox } from "../../services/outbox/index.ts";
+import { GiveUp, isTransient, type Outgoing, outbox, retryAfterMs } from "../../services/outbox/index.ts";
 import { peers } from "../../services/peers/index.ts";
 import { publications } from "../../services/publications/index.ts";
 import { ACTIVITYPUB, followerActions, queue, receiveAction } from "./actions.ts";
@@ -25,10 +25,6 @@ const LONGEST_WAIT_MS = 3_600_000;
 
 /** The inbox says that it is gone for good. */
 class Gone extends GiveUp {}
-
-/** `Retry-After` is seconds or a date. Gives NaN for anything else. */
-const waitOf = (header = "", now: number): number =>
-  /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - now;
 
 export const activityPub: Feature = {
   name: "activitypub",
@@ -61,7 +57,7 @@ export const activityPub: Feature = {
       if (status === 410) throw new Gone(reason);
       // A 401 is also what a server says when it could not fetch this node's key just then.
       if (!isTransient(status) && status !== 401) throw new GiveUp(reason);
-      const wait = waitOf(headers["retry-after"], kernel.now());
+      const wait = retryAfterMs(headers["retry-after"], kernel.now());
       throw wait > 0 ? new Deferral({ ms: Math.min(wait, LONGEST_WAIT_MS) }) : new Error(reason);
     }
 
