@@ -86,7 +86,7 @@ export const channelActions = (kernel: Kernel, registry: Registry, post: Post) =
     name: "list_channels",
     description: "Each channel's connection, linked accounts and waiting messages.",
     input: z.object({}),
-    run: () => channelStates(kernel, registry),
+    run: () => registry.settled.then(() => channelStates(kernel, registry)),
   }),
   defineAction({
     ...OPERATOR_RECORD,

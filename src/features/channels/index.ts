@@ -45,7 +45,9 @@ export const channels: Feature = {
       if (started) task().catch((err: unknown) => kernel.logger.error({ err }, "A channel could not be updated"));
     };
     const refresh = async (): Promise<void> => {
-      await listeners.sync();
+      const synced = listeners.sync();
+      registry.settled = synced.catch(() => {});
+      await synced;
       await sendNotices(kernel, registry, post);
     };
     kernel.changes.on("inbox-new", (id) => soon(() => sendNotices(kernel, registry, post, id)));

@@ -25,6 +25,8 @@ async function loadDriver(channel: Channel, world: Surroundings): Promise<Driver
 
 /** The configured channels, and a driver for each that follows its configuration and secrets. */
 export class Registry {
+  /** Resolves once connections follow the latest settings and secrets. Until then a channel's state may be the old one's. */
+  settled: Promise<unknown> = Promise.resolve();
   readonly #kernel: Kernel;
   readonly #drivers = new Map<string, { digest: string; driver: Promise<Driver> }>();
 
