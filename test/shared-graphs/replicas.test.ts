@@ -224,3 +224,69 @@ test("a run that has read a confidential source cannot write to a graph that a n
   await nodes[0].project.cli(["approve", details.approvalId]);
   expect((await refusal(edit(lead, id, addNode("plan")))).code).toBe("forbidden");
 });
+
+test("presence reaches every node of a graph, under the name of the node that it came from", async () => {
+  const { id, nodes, settle } = await federation(3);
+  const [home, one, two] = nodes.map(({ operator }) => operator);
+  await edit(home, id, addNode("a"));
+  await settle();
+  const seenBy = (client) => expect.poll(async () => (await client.call("watch_graph", { id })).participants, PATIENCE);
+  await one.call("set_graph_presence", { id, cursor: { nodeId: "a", field: "any words" } });
+  const there = { name: "peer:n1", presence: { state: "active", cursor: { nodeId: "a" } } };
+  for (const client of [home, two]) await seenBy(client).toEqual([expect.objectContaining(there)]);
+  await home.call("set_graph_presence", { id, state: "idle" });
+  await one.call("set_graph_presence", { id, state: "offline" });
+  for (const client of [home, one, two]) await seenBy(client).toMatchObject([{ presence: { state: "idle" } }]);
+});
+
+test("a node that has left keeps a copy to read, and catches up if it joins again", async () => {
+  const { id, nodes, settle } = await federation(2, { conflictResolution: "first_write_wins" });
+  const [home, away] = nodes.map(({ operator }) => operator);
+  await edit(home, id, addNode("a"));
+  await settle();
+  expect((await refusal(home.call("leave_graph", { id }))).code).toBe("conflict");
+  expect((await away.http(`/contexts/${id}/leave`, { method: "POST" })).status).toBe(200);
+  await edit(home, id, addNode("b"));
+  expect((await refusal(edit(away, id, addNode("c")))).code).toBe("forbidden");
+  expect(await away.call("read_graph", { id })).toMatchObject({ replica: { status: "left" }, version: 1 });
+  await settle();
+  await edit(away, id, addNode("c"));
+  await settle();
+  expect((await contentOf(home, id)).nodes).toHaveLength(3);
+  expect(await contentOf(away, id)).toEqual(await contentOf(home, id));
+});
+
+test.each([
+  ["first_write_wins", "earlier"],
+  ["last_write_wins", "later"],
+])("with %s, both nodes show the %s of two values written apart", async (conflictResolution, label) => {
+  const { id, nodes, connect, settle } = await federation(2, { conflictResolution });
+  const [home, away] = nodes.map(({ operator }) => operator);
+  await edit(home, id, addNode("a", { label: "start" }));
+  await settle();
+  connect(1, false);
+  const { items } = await edit(away, id, setData("a", { label: "earlier" }));
+  await expect.poll(Date.now).toBeGreaterThan(Date.parse(items[0].updatedAt));
+  await edit(home, id, setData("a", { label: "later" }));
+  await settle();
+  for (const client of [home, away]) expect((await contentOf(client, id)).nodes[0].data).toEqual({ label });
+});
+
+test("by the commands, a node with the right admin changes another node's rights, and a writer cannot", async () => {
+  const { nodes } = await federation(3);
+  const graphs = (n, ...args) => nodes[n].project.cli(["graphs", ...args]);
+  const id = (await graphs(0, "create", "Roadmap")).stdout.trim();
+  const { did } = peersOf(nodes[2]);
+  expect(await graphs(0, "share", id, "n1", "write")).toMatchObject({ code: 0 });
+  expect(await graphs(1, "join", id, "home")).toMatchObject({ code: 0 });
+  const share = (level) => nodes[1].operator.call("share_graph", { id, brokerId: did, level });
+  expect((await refusal(share("read"))).details.peerCode).toBe("forbidden");
+  await nodes[0].operator.call("share_graph", { id, brokerId: "n1", level: "admin" });
+  expect((await refusal(share("owner"))).details.peerCode).toBe("forbidden");
+  await share("read");
+  await nodes[2].operator.call("join_graph", { id, peer: "home" });
+  expect(await graphs(2, "leave", id)).toMatchObject({ code: 0 });
+  expect((await graphs(2)).stdout).toMatch(/Roadmap +left/);
+  await share("none");
+  expect((await refusal(nodes[2].operator.call("join_graph", { id }))).code).toBe("not_found");
+});

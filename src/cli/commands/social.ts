@@ -214,6 +214,14 @@ function graphCommands(graphs: Command): void {
         project.print(await project.client().call("join_graph", { id, peer }), () => "The replica is in sync."),
       ),
     );
+  graphs
+    .command("leave <id>")
+    .description("stop syncing a replica; the copy stays, to be read")
+    .action(
+      inProject(async (project, id: string) =>
+        project.print(await project.client().call("leave_graph", { id }), () => "The replica no longer syncs."),
+      ),
+    );
 }
 
 export function socialCommands(program: Command): void {

@@ -16,7 +16,7 @@ import {
   replicaIdOf,
   targetSchema,
 } from "./model.ts";
-import { type Participant, PRESENCE_TOPIC, type Presence, presenceShape } from "./presence.ts";
+import { type Participant, PRESENCE_TOPIC, presenceShape } from "./presence.ts";
 import { changesAfter, type Stored } from "./storage.ts";
 
 export const READING = { group: "graphs", actionType: "Observe", effect: "read" } as const;
@@ -60,7 +60,7 @@ async function historyOf(db: Db, id: string, after: number, limit: number): Prom
   return (await changesAfter(db, { id, after, limit })).map(({ change }) => JSON.parse(change) as Change);
 }
 
-export const contentActions = (graphs: Graphs, presence: Presence) => [
+export const contentActions = (graphs: Graphs) => [
   defineAction({
     ...READING,
     name: "list_graphs",
@@ -90,7 +90,7 @@ export const contentActions = (graphs: Graphs, presence: Presence) => [
       vectorClock: clockSchema.optional().describe("As you last read it. Later values then count as concurrent."),
     }),
     run: ({ id, edits, vectorClock }, call) =>
-      call.commit((tx) => graphs.edit(tx, call, id, edits, { seen: vectorClock })),
+      graphs.documents.commit(call, (tx) => graphs.edit(tx, call, id, edits, { seen: vectorClock })),
   }),
   defineAction({
     ...OPERATOR_RECORD,
@@ -98,7 +98,7 @@ export const contentActions = (graphs: Graphs, presence: Presence) => [
     description: "Choose the value of a field that has several concurrent ones.",
     input: z.object({ id: graphId, targetType: targetSchema, targetId: idSchema, field: fieldName, value: z.json() }),
     run: ({ id, targetType, targetId, field, value }, call) =>
-      call.commit((tx) =>
+      graphs.documents.commit(call, (tx) =>
         graphs.edit(tx, call, id, [{ op: `update_${targetType}`, id: targetId, data: { [field]: value } }], {
           resolving: true,
         }),
@@ -126,7 +126,7 @@ export const contentActions = (graphs: Graphs, presence: Presence) => [
       graphs.read(call, id, ({ version }, document) => ({
         version,
         vectorClock: document.clock(),
-        participants: presence.in(id),
+        participants: graphs.presence.in(id),
       })),
   }),
   defineAction({
@@ -139,7 +139,7 @@ export const contentActions = (graphs: Graphs, presence: Presence) => [
     run: ({ id, session, ...said }, call) =>
       call.commit(async (tx) => {
         const { caller } = call;
-        await graphs.require(tx, caller, id, "read");
+        const { header } = await graphs.require(tx, caller, id, "read");
         const participant: Participant = {
           contextId: id,
           replicaId: replicaIdOf(`${caller.run} ${session}`),
@@ -150,6 +150,7 @@ export const contentActions = (graphs: Graphs, presence: Presence) => [
           at: tx.now,
         };
         tx.announce(PRESENCE_TOPIC, JSON.stringify(participant));
+        await graphs.onChange(tx, header);
         return { success: true, ...participant };
       }),
   }),

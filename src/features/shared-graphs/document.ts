@@ -1,5 +1,6 @@
 /** One graph in memory. This is the only file that knows Yjs, and it loads with the first graph. */
 import { randomInt } from "node:crypto";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import * as Y from "yjs";
 import { AmbitError } from "../../protocols/problem.ts";
 import {
@@ -23,6 +24,7 @@ import {
   type Edit,
   type Target,
   targetOf,
+  targetSchema,
 } from "./model.ts";
 import { View } from "./view.ts";
 
@@ -32,6 +34,9 @@ const replicaOf = (client: number): string =>
   Math.floor(client / CLIENTS_PER_REPLICA)
     .toString(16)
     .padStart(8, "0");
+
+const SLICE_MS = 4;
+const NOBODY: Authorship = { replicaId: "", author: "", timestamp: "" };
 
 /** A Yjs state vector: clients and their clocks. */
 export type Vector = [client: number, clock: number][];
@@ -93,12 +98,32 @@ export class GraphDocument {
     return Y.encodeStateAsUpdate(this.#doc, Y.encodeStateVector(known));
   }
 
-  /** Takes in updates from this node's own store. */
-  load(updates: readonly Uint8Array[]): void {
+  /** Fills a new document from this node's own store, in slices of time so that other calls go on. */
+  async load(updates: readonly Uint8Array[]): Promise<void> {
+    let began = performance.now();
+    const inSlices = async <T>(items: Iterable<T>, work: (item: T) => unknown): Promise<void> => {
+      for (const item of items) {
+        work(item);
+        if (performance.now() - began < SLICE_MS) continue;
+        await nextTurn();
+        began = performance.now();
+      }
+    };
+    await inSlices(updates, (update) => Y.applyUpdate(this.#doc, update));
+    await inSlices(this.#map, ([key, content]) => {
+      const cell = readCell(key, content);
+      this.view.cellsOf(cell.target, cell.id).set(key, cell);
+    });
+    for (const target of targetSchema.options)
+      await inSlices(this.view.idsOf(target), (id) => this.view.refresh(target, id, NOBODY));
+  }
+
+  /** Takes in what another process of this node has stored. */
+  catchUp(updates: readonly Uint8Array[]): void {
     const keys = this.#changedKeys(() => {
       for (const update of updates) Y.applyUpdate(this.#doc, update);
     });
-    this.#absorb(keys, { replicaId: "", author: "", timestamp: "" });
+    this.#absorb(keys, NOBODY);
   }
 
   /** Makes edits that `view.check` has passed. */
@@ -199,7 +224,7 @@ export class GraphDocument {
       const newest = touched[target].get(id);
       touched[target].set(id, cell && (!newest || byTime(newest, cell) < 0) ? cell : newest);
     }
-    return (["node", "edge"] as const).flatMap((target) =>
+    return targetSchema.options.flatMap((target) =>
       [...touched[target]].flatMap(([id, cell]) => this.view.refresh(target, id, cell ? authorshipOf(cell) : sender)),
     );
   }

@@ -18,6 +18,7 @@ import {
   MAX_GRAPH_BYTES,
   targetOf,
 } from "./model.ts";
+import { Presence } from "./presence.ts";
 import { Documents, HEADER_TOPIC, type Stored, saveHeader, storedGraph } from "./storage.ts";
 
 /** A graph that the caller may not read is refused exactly as one that does not exist. */
@@ -30,16 +31,18 @@ export const listedLevel = ({ accessList, isPublic }: Header, did: string): Leve
 export class Graphs {
   readonly peers: Peers;
   readonly documents: Documents;
+  readonly presence: Presence;
   /** Every header. One that changes is replaced by a new object. Steps judge by the store, not by these. */
   readonly headers = new Map<string, Header>();
-  /** Runs in each step that changes a graph's content. `from` is the DID of the node that sent the change. */
+  /** Runs in each step that changes a graph's content, or who is present. `from` is the DID of the node that sent the change. */
   onChange: (tx: Tx, header: Header, from?: string) => Promise<void> = async () => {};
   readonly #kernel: Kernel;
 
   constructor(kernel: Kernel) {
     this.#kernel = kernel;
     this.peers = kernel.use(peers);
-    this.documents = new Documents(this.peers.did);
+    this.documents = new Documents(this.peers.did, kernel.store.db);
+    this.presence = new Presence(kernel);
     kernel.changes.on(HEADER_TOPIC, (id) => this.loadHeaders(id));
   }
 
@@ -88,7 +91,7 @@ export class Graphs {
     id: string,
     read: (graph: Stored, document: GraphDocument, tx: Tx) => T | Promise<T>,
   ): Promise<T> {
-    return this.#kernel.commit(async (tx) => {
+    return this.documents.commit(this.#kernel, async (tx) => {
       const graph = await this.require(tx, call.caller, id, "read");
       call.holds(graph.header.taint);
       return read(graph, await this.documents.of(tx, graph), tx);

@@ -5,7 +5,6 @@ import { contentActions } from "./actions.ts";
 import { Graphs } from "./graphs.ts";
 import type { Hub } from "./live/hub.ts";
 import { egressCheck, membershipActions } from "./membership.ts";
-import { Presence } from "./presence.ts";
 import { INVITATION, replicationActions } from "./replication.ts";
 import { graphRoutes } from "./routes.ts";
 import { graphSource } from "./source.ts";
@@ -31,7 +30,7 @@ export const sharedGraphs: Feature = {
     });
     return {
       actions: [
-        ...contentActions(graphs, new Presence(kernel)),
+        ...contentActions(graphs),
         ...membershipActions(kernel, graphs, sync),
         ...replicationActions(kernel, graphs, sync),
       ],

@@ -9,6 +9,7 @@ import { taintOf } from "../../services/peers/index.ts";
 import { graphId } from "./actions.ts";
 import { type Graphs, noSuchGraph } from "./graphs.ts";
 import { descriptionShape, MAX_UPDATE_BYTES, replicaIdOf } from "./model.ts";
+import { toldSchema } from "./presence.ts";
 import { saveHeader, storedGraph } from "./storage.ts";
 import { base64, isPeerNode, labelsSchema, type Pulled, type Sync, vectorSchema } from "./sync.ts";
 
@@ -29,10 +30,11 @@ export const replicationActions = (kernel: Kernel, graphs: Graphs, sync: Sync) =
     ...FOR_PEERS,
     name: "pull_graph",
     description: "What your replica of a graph lacks, as a Yjs update, and what you may do with it.",
-    input: z.object({ id: graphId, vector: vectorSchema.default([]) }),
+    input: z.object({ id: graphId, vector: vectorSchema.default([]), participants: toldSchema }),
+    keepInput: ({ id, vector }) => ({ id, vector }),
     keepResult: ({ level, update }: Pulled) => ({ level, characters: update?.length }),
-    run: ({ id, vector }, call) =>
-      call.commit(async (tx): Promise<Pulled> => {
+    run: ({ id, vector, participants }, call) =>
+      graphs.documents.commit(call, async (tx): Promise<Pulled> => {
         const { caller } = call;
         const graph = await graphs.require(tx, caller, id, "read");
         let { header } = graph;
@@ -42,7 +44,19 @@ export const replicationActions = (kernel: Kernel, graphs: Graphs, sync: Sync) =
           header = await saveHeader(tx, { ...header, nodes: [...header.nodes, caller.did] });
         }
         const document = await graphs.documents.of(tx, graph);
+        // Presence carries no labels, so none of a replica's own text is taken: not a name, nor an unknown id.
+        const told = participants.map(({ replicaId, presence: { state, cursor } }) => ({
+          replicaId,
+          brokerId: caller.did,
+          name: caller.name,
+          presence:
+            cursor && document.view.items.node.has(cursor.nodeId)
+              ? { state, cursor: { nodeId: cursor.nodeId } }
+              : { state },
+        }));
+        if (graphs.presence.hear(tx, id, caller.did, told)) await graphs.onChange(tx, header, caller.did);
         return {
+          participants: graphs.presence.toTell(id, caller.did),
           description: z.object(descriptionShape).parse(header),
           level: graphs.levelOf(caller, header),
           nodes: [...header.nodes],
@@ -59,7 +73,7 @@ export const replicationActions = (kernel: Kernel, graphs: Graphs, sync: Sync) =
     input: z.object({ id: graphId, update: z.string(), labels: labelsSchema }),
     keepInput: ({ id, update }) => ({ id, characters: update.length }),
     run: ({ id, update, labels }, call) =>
-      call.commit(async (tx) => {
+      graphs.documents.commit(call, async (tx) => {
         const { caller } = call;
         const [peer, stored] = [graphs.peers.of(caller), await storedGraph(tx.db, id)];
         const { replica, ownerBrokerId } = stored?.header ?? {};

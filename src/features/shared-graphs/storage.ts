@@ -1,6 +1,7 @@
 /** Graphs in the store: a header, Yjs updates since the last snapshot, and the history. */
+import type { Call } from "../../kernel/action.ts";
 import { MEGABYTE } from "../../kernel/config/core.ts";
-import type { Tx } from "../../kernel/log/committer.ts";
+import type { Step, Tx } from "../../kernel/log/committer.ts";
 import { shortId } from "../../platform/ids.ts";
 import type { Migrations } from "../../platform/store/migrate.ts";
 import { bulkInsert, prepared } from "../../platform/store/prepared.ts";
@@ -39,6 +40,9 @@ const selectGraph = prepared((db, { id }: { id: string }) => db.selectFrom("grap
 const updateGraph = prepared((db, { id, version, seq, stamp, bytes, base }: Omit<Row, "header">) =>
   db.updateTable("graphs").set({ version, seq, stamp, bytes, base }).where("id", "=", id),
 );
+const updatesFrom = prepared((db, { id, seq }: { id: string; seq: number }) =>
+  db.selectFrom("graph_updates").selectAll().where("graph", "=", id).where("seq", ">=", seq).orderBy("seq"),
+);
 const insertUpdates = bulkInsert("graph_updates", ["graph", "seq", "stamp", "body"]);
 const insertChanges = bulkInsert("graph_changes", ["graph", "version", "change"]);
 
@@ -76,35 +80,70 @@ export async function eraseGraph(tx: Tx, id: string): Promise<void> {
   tx.announce(HEADER_TOPIC, id);
 }
 
+class NotLoaded extends Error {
+  readonly graph: Stored;
+
+  constructor(graph: Stored) {
+    super("A step that uses a graph's document must go through Documents.commit.");
+    this.graph = graph;
+  }
+}
+
 /**
  * Documents in memory. They are used only inside steps, and only while their stamp is the store's, so neither a step
  * that was undone nor another process's write can leave one wrong.
  */
 export class Documents {
   readonly #open = new Map<string, GraphDocument>();
+  readonly #loading = new Map<string, Promise<void>>();
   readonly #did: string;
+  readonly #db: Db;
 
-  constructor(did: string) {
-    this.#did = did;
+  constructor(did: string, db: Db) {
+    [this.#did, this.#db] = [did, db];
   }
 
-  async of({ db }: Tx, { id, header, seq, stamp }: Stored): Promise<GraphDocument> {
-    let document = this.#open.get(id);
-    this.#open.delete(id);
-    if (document?.stamp !== stamp) {
-      const updates = db.selectFrom("graph_updates").selectAll().where("graph", "=", id).orderBy("seq");
-      let rows = document?.stamp ? await updates.where("seq", ">=", document.seq).execute() : [];
-      if (!document || rows.shift()?.stamp !== document.stamp) {
-        const { GraphDocument } = await import("./document.ts");
-        document = new GraphDocument(replicaIdOf(this.#did), header.conflictResolution);
-        rows = await updates.execute();
+  /**
+   * Commits a step that uses `of`. Every writer waits for a step, so one that needs a document which is not in memory
+   * is undone, and runs again once that is loaded.
+   */
+  async commit<T>(through: Pick<Call, "commit">, step: Step<T>): Promise<T> {
+    for (;;) {
+      try {
+        return await through.commit(step);
+      } catch (error) {
+        if (!(error instanceof NotLoaded)) throw error;
+        const { id } = error.graph;
+        const loading = this.#loading.get(id) ?? this.#load(error.graph).finally(() => this.#loading.delete(id));
+        this.#loading.set(id, loading);
+        await loading;
       }
-      document.load(rows.map(({ body }) => body));
+    }
+  }
+
+  async of({ db }: Tx, graph: Stored): Promise<GraphDocument> {
+    const { id, seq, stamp } = graph;
+    const document = this.#open.get(id);
+    this.#open.delete(id);
+    if (!document?.stamp) throw new NotLoaded(graph);
+    if (document.stamp !== stamp) {
+      const [first, ...rest] = await updatesFrom(db, { id, seq: document.seq });
+      if (first?.stamp !== document.stamp) throw new NotLoaded(graph);
+      document.catchUp(rest.map(({ body }) => body));
       Object.assign(document, { seq, stamp });
     }
     this.#open.set(id, document);
-    if (this.#open.size > DOCUMENTS_IN_MEMORY) this.#open.delete(this.#open.keys().next().value ?? "");
     return document;
+  }
+
+  async #load(graph: Stored): Promise<void> {
+    const { GraphDocument } = await import("./document.ts");
+    const document = new GraphDocument(replicaIdOf(this.#did), graph.header.conflictResolution);
+    const rows = await updatesFrom(this.#db, { id: graph.id, seq: 0 });
+    await document.load(rows.map(({ body }) => body));
+    const { seq, stamp } = rows.at(-1) ?? graph;
+    this.#open.set(graph.id, Object.assign(document, { seq, stamp }));
+    if (this.#open.size > DOCUMENTS_IN_MEMORY) this.#open.delete(this.#open.keys().next().value ?? "");
   }
 
   /** Stores what was just done to a document, and moves `graph` on. Updates are compacted once they outweigh the snapshot. */

@@ -15,6 +15,7 @@ import { type Peer, taintOf } from "../../services/peers/index.ts";
 import type { Vector } from "./document.ts";
 import { type Graphs, listedLevel, noSuchGraph } from "./graphs.ts";
 import { atLeast, descriptionShape, type Header, LEVELS } from "./model.ts";
+import { toldSchema } from "./presence.ts";
 import { saveHeader, storedGraph } from "./storage.ts";
 
 /** A replica also looks by itself, in case its home cannot reach it. */
@@ -31,6 +32,7 @@ const pulledSchema = z.object({
   nodes: z.array(z.string().max(300)).max(10_000),
   labels: labelsSchema,
   vector: vectorSchema,
+  participants: toldSchema,
   update: z.string().optional(),
 });
 export type Pulled = z.output<typeof pulledSchema>;
@@ -113,13 +115,14 @@ export class Sync {
       if (!graph || (graph.header.replica && graph.header.ownerBrokerId === did)) return graph;
       throw new AmbitError("conflict", "This node has another graph with that id.");
     };
-    const vector = await kernel.commit(async (tx): Promise<Vector | undefined> => {
+    const vector = await graphs.documents.commit(kernel, async (tx): Promise<Vector | undefined> => {
       const graph = await replica(tx);
       return graph && (await graphs.documents.of(tx, graph)).vector();
     });
-    const answer = await graphs.peers.call(did, "pull_graph", { id, vector }, { signal });
+    const participants = graphs.presence.toTell(id, did);
+    const answer = await graphs.peers.call(did, "pull_graph", { id, vector, participants }, { signal });
     const { description, level, nodes, labels, update, ...theirs } = parseInput(pulledSchema, answer);
-    const { own, taint } = await kernel.commit(async (tx) => {
+    const { own, taint } = await graphs.documents.commit(kernel, async (tx) => {
       const graph = await replica(tx);
       if (vector && (!graph || graph.header.replica?.status === "left")) throw noSuchGraph();
       const header: Header = {
@@ -136,6 +139,7 @@ export class Sync {
         replica: { status: "syncing", ...graph?.header.replica, level },
       };
       if (!isDeepStrictEqual(header, graph?.header)) await saveHeader(tx, header);
+      graphs.presence.hear(tx, id, did, theirs.participants);
       const document = graph && atLeast(level, "write") ? await graphs.documents.of(tx, graph) : undefined;
       return { own: base64(document?.missingFrom(theirs.vector, "own")), taint: header.taint };
     });

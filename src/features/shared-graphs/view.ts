@@ -39,6 +39,11 @@ export class View {
     return cells;
   }
 
+  /** Of all items that have cells, shown or not. */
+  idsOf(target: Target): Iterable<string> {
+    return this.#cells[target].keys();
+  }
+
   /** A node, its edges, and the nodes at their other ends. */
   around(id: string): { nodes: Item[]; edges: Item[] } {
     if (!this.items.node.has(id)) throw new AmbitError("not_found", `The graph has no node ${id}.`);
