@@ -199,10 +199,29 @@ test("the file that the official memory server writes is imported, once", async 
   const text = readFileSync(file, "utf8").trim();
   node.project.write("memory.jsonl", `\uFEFF${text.replaceAll("\n", "\r\n")}\r\n\r\n`);
   expect((await load()).json()).toEqual({ added: 0, alreadyKnown: 4 });
+  const idOf = async (query) => (await coder.call("recall", { query })).memories[0].id;
+  await coder.call("forget", { id: await idOf("zurich") });
+  await coder.call("correct_memory", { id: await idOf("retries"), content: "Billing retries once" });
+  expect((await load()).json()).toEqual({ added: 0, alreadyKnown: 4 });
+  expect(await recalled(coder, { query: "zurich retries" })).toEqual(["Billing retries once"]);
   const broken = node.operator.call("import_memories", {
     agent: "other",
     text: `${text}\n{"type":"entity","name":"x"}`,
   });
   expect((await refusal(broken)).message).toContain("line 4 entityType");
   expect(await recalled(await node.agent("other"), {})).toEqual([]);
+});
+
+test("a word that most memories have still finds the ones stored or forgotten since", async () => {
+  const node = await startProject({ config, files });
+  const observations = Array.from({ length: 1200 }, (_, n) => `note ${n}`);
+  const text = JSON.stringify({ type: "entity", name: "Diary", entityType: "", observations });
+  await node.operator.call("import_memories", { agent: "coder", text });
+  const coder = await node.agent("coder");
+  const best = () => coder.call("recall", { query: "note", limit: 1 });
+  expect((await best()).total).toBe(1200);
+  const { id } = await coder.call("remember", { content: "note", importance: 1 });
+  expect(await best()).toMatchObject({ total: 1201, memories: [{ id }] });
+  await coder.call("forget", { id });
+  expect((await best()).total).toBe(1200);
 });

@@ -17,6 +17,7 @@ import {
   type Memory,
   mayRecall,
   memoriesIn,
+  neverStored,
   owns,
   rowsAfter,
   versionsOf,
@@ -84,11 +85,19 @@ export function memoryActions(kernel: Kernel) {
     updatedAt: new Date(kernel.now()).toISOString(),
     provenance: { by: memberOf(caller), run: caller.run, traceId: id },
   });
-  const draft = (given: z.output<typeof newMemory>, call: Call, owner = memberOf(call.caller)): Memory => {
+  const draft = (
+    given: z.output<typeof newMemory>,
+    call: Call,
+    owner = memberOf(call.caller),
+    id = `m${shortId()}${shortId().slice(8)}`,
+  ): Memory => {
     const [written, text] = [stamp(call), { content: redacted(given.content), tags: given.tags.map(redacted) }];
-    const first = { id: `m${shortId()}${shortId().slice(8)}`, version: 1, createdAt: written.updatedAt };
+    const first = { id, version: 1, createdAt: written.updatedAt };
     return { ...first, ...given, ...text, owner, taint: call.caller.taint, ...written };
   };
+  /** The same on each import, so that what was corrected or forgotten stays so. Keyed, so that it confirms no guess. */
+  const importedId = (agent: string, content: string): string =>
+    `m${kernel.keys.bytes(`memory-import:${agent}:${content}`).toString("hex", 0, 10)}`;
   const find = async (wanted: Wanted, call: Call): Promise<Found> => {
     ranking ??= import("./ranking.ts").then((module) => new module.Ranking(db));
     const { found, total } = await (await ranking).find(call.caller, wanted, kernel.now());
@@ -203,10 +212,13 @@ export function memoryActions(kernel: Kernel) {
         for (let at = 0; at < statements.length; at += IMPORTED_AT_ONCE) {
           const drafts = statements.slice(at, at + IMPORTED_AT_ONCE).map(({ content, tags }) => {
             const given = { content, tags: tags.map((tag) => clip(tag, MAX_TAG)), sharedWith: [] };
-            return draft({ ...given, type: "semantic", importance: 0.5 }, call, `agent:${agent}`);
+            const id = importedId(agent, content);
+            return draft({ ...given, type: "semantic", importance: 0.5 }, call, `agent:${agent}`, id);
           });
-          const stored = await call.commit((tx) => addMemories(tx, drafts));
-          added += stored.filter((memory, index) => memory === drafts[index]).length;
+          added += await call.commit(async (tx) => {
+            const fresh = await neverStored(tx, [...new Map(drafts.map((each) => [each.id, each])).values()]);
+            return (await addMemories(tx, fresh)).filter((memory, index) => memory === fresh[index]).length;
+          });
         }
         return { added, alreadyKnown: statements.length - added };
       },

@@ -85,7 +85,7 @@ const nextSeq = async (db: Db): Promise<number> => ((await lastRow(db, {}))[0]?.
 /** Oldest first. Empty if it never was, or is forgotten. */
 export const versionsOf = async (db: Db, id: string): Promise<Memory[]> => memoriesIn(await withId(db, { id }));
 
-/** Gives what is stored for each: itself, or the same memory from earlier. So a retry or a second import adds nothing. */
+/** Gives what is stored for each: itself, or the same memory from earlier. So a retry adds nothing. */
 export async function addMemories({ db }: Tx, memories: readonly Memory[]): Promise<Memory[]> {
   const [added, stored, values] = [new Map<string, Memory>(), [] as Memory[], [] as unknown[]];
   const first = await nextSeq(db);
@@ -99,6 +99,15 @@ export async function addMemories({ db }: Tx, memories: readonly Memory[]): Prom
   }
   await insert(db, values);
   return stored;
+}
+
+/** Those whose ids were never used, not even by a memory that has since been forgotten. */
+export async function neverStored({ db }: Tx, memories: readonly Memory[]): Promise<Memory[]> {
+  const ids = memories.map(({ id }) => id);
+  const used = new Set(
+    (await db.selectFrom("memories").select("id").where("id", "in", ids).execute()).map(({ id }) => id),
+  );
+  return memories.filter(({ id }) => !used.has(id));
 }
 
 export async function addVersion({ db }: Tx, memory: Memory): Promise<void> {

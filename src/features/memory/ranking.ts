@@ -33,6 +33,7 @@ const [K1, B] = [1.2, 0.75];
 const HALF_LIFE_MS = 30 * 86_400_000;
 const MAX_QUERY_TERMS = 64;
 const GONE = 0;
+const COMMON = 1000;
 
 /** From 0.5 to 1, so that importance and recency order close matches, and cannot bury a much better one. */
 const weightOf = (importance: number, freshness: number): number => 0.5 + 0.3 * importance + 0.2 * freshness;
@@ -43,6 +44,8 @@ const tagTerm = (tag: string): string => `#${tag.toLowerCase()}`;
 export class Ranking {
   readonly #db: Db;
   readonly #postings = new Postings();
+  /** The slots of common terms that were asked for, each in one piece: a long chain of blocks is slow to walk. */
+  readonly #common = new Map<string, number[]>();
   readonly #shelves = new Map<string, Shelf>();
   readonly #shelfList: Shelf[] = [];
   /** By slot, a column each: a query walks most of them, and objects took several times as long. */
@@ -116,7 +119,10 @@ export class Ranking {
     this.#slotById.set(id, slot);
     shelf.count++;
     shelf.words += terms.length;
-    for (const term of new Set([...terms, ...tags.map(tagTerm)])) this.#postings.add(term, slot);
+    for (const term of new Set([...terms, ...tags.map(tagTerm)])) {
+      this.#postings.add(term, slot);
+      this.#common.get(term)?.push(slot);
+    }
   }
 
   #remove(id: string): void {
@@ -132,10 +138,14 @@ export class Ranking {
   /** The slots on open shelves that have this term. The next call overwrites them. */
   #holdersOf(term: string, open: Uint8Array): Uint32Array {
     const [holders, { shelf }] = [this.#holders, this.#slots];
+    const all = this.#common.get(term) ?? [];
+    if (all.length === 0) this.#postings.each(term, (slot) => all.push(slot));
+    if (all.length >= COMMON) this.#common.set(term, all);
     let count = 0;
-    this.#postings.each(term, (slot) => {
+    for (let at = 0; at < all.length; at++) {
+      const slot = all[at] as number;
       if (open[shelf[slot] as number]) holders[count++] = slot;
-    });
+    }
     return holders.subarray(0, count);
   }
 
@@ -166,8 +176,13 @@ export class Ranking {
     );
     const open = new Uint8Array(this.#shelves.size + 1);
     for (const { number } of shelves) open[number] = 1;
-    const relevance = this.#relevance.fill(query ? 0 : 1, 0, size);
+    const relevance = this.#relevance.fill(0, 0, size);
     if (query) this.#match(query, shelves, open);
+    else for (let slot = 0; slot < size; slot++) relevance[slot] = open[slots.shelf[slot] as number] as number;
+    if (type || minImportance > 0)
+      for (let slot = 0; slot < size; slot++)
+        if ((slots.importance[slot] as number) < minImportance || (type && slots.type[slot] !== type))
+          relevance[slot] = 0;
     for (const tag of tags) {
       const tagged = new Uint8Array(size);
       for (const slot of this.#holdersOf(tagTerm(tag), open)) tagged[slot] = 1;
@@ -181,10 +196,9 @@ export class Ranking {
     let [total, floor] = [0, 0];
     for (let slot = size - 1; slot >= 0; slot--) {
       const fit = relevance[slot] as number;
-      if (fit === 0 || !open[slots.shelf[slot] as number]) continue;
+      total += Number(fit > 0);
+      if (fit <= floor) continue;
       const importance = slots.importance[slot] as number;
-      if (importance < minImportance || (type && slots.type[slot] !== type)) continue;
-      total++;
       // The newest come first, so one that at best ties with the floor has lost.
       if ((newestFirst ? 1 : fit * weightOf(importance, 1)) <= floor) continue;
       const freshness = 2 ** (Math.min(0, (slots.time[slot] as number) - now) / HALF_LIFE_MS);
