@@ -115,5 +115,17 @@ await node.operator.call("share_graph", { id, brokerId: "replica", level: "read"
 await timed("first sync of a replica", () => replica.operator.call("join_graph", { id, peer: "home" }));
 await node.stop();
 node = await startAmbit(config, { root: node.root });
-await timed("first edit after a restart", editOne);
+let [loaded, longest] = [false, 0];
+const other = () => node.operator.call("edit_graph", { id: contextId, edits: [{ op: "add_node", type: "Idea" }] });
+await other();
+const loading = timed("first edit after a restart", editOne).then(() => {
+  loaded = true;
+});
+while (!loaded) {
+  const began = performance.now();
+  await other();
+  longest = Math.max(longest, performance.now() - began);
+}
+await loading;
+console.log(`The longest wait of an edit of another graph meanwhile: ${longest.toFixed(1)} ms`);
 process.exit();

@@ -175,3 +175,10 @@ test("members search a graph as a source, and what a labelled run writes reaches
   expect((await refusal(contentOf(ann, id))).code).toBe("not_found");
   expect((await refusal(lead.call("create_graph", { name: "Open", isPublic: true }))).code).toBe("approval_pending");
 });
+
+test("the last of many edits under an old clock is the one that shows", async () => {
+  const { id, operator } = await setUp();
+  const edits = [addNode("a"), ...Array.from({ length: 12 }, (_, n) => setData("a", { n }))];
+  await operator.call("edit_graph", { id, edits, vectorClock: {} });
+  expect((await contentOf(operator, id)).nodes[0].data).toEqual({ n: 11 });
+});

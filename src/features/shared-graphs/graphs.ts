@@ -135,13 +135,10 @@ export class Graphs {
     const document = await this.documents.of(tx, graph);
     const edits = given.map((edit) => ({ ...edit, id: edit.id ?? shortId() }));
     document.view.check(edits, resolving);
-    await this.keep(
-      tx,
-      graph,
-      document,
-      document.edit(edits, { author: caller.name, now: tx.now, seen }),
-      caller.taint,
-    );
+    // Where the later value wins, keeping those that the author had not seen would only pile them up.
+    const keepsUnseen = header.conflictResolution === "manual" || header.conflictResolution === "first_write_wins";
+    const made = document.edit(edits, { author: caller.name, now: tx.now, seen: keepsUnseen ? seen : undefined });
+    await this.keep(tx, graph, document, made, caller.taint);
     call.holds(header.taint);
     const items = edits.map((edit) => document.view.items[targetOf(edit)].get(edit.id) ?? null);
     return { items, version: graph.version, vectorClock: document.clock() };
