@@ -27,7 +27,8 @@ export function operatorActions(lab: Lab, scheduleHeartbeat: (tx: Tx) => Promise
   const taintOfSource = (name: string): Taint => {
     const source = kernel.use(sources).registry.find(labCaller(kernel), name);
     if (source) return mergeTaint(UNTRUSTED, taintOf(source));
-    const advice = "Give it a role among the source's readers: agents: { lab: { roles: [ROLE] } }";
+    const advice =
+      "For a site, start with https://. For a source, give the lab a role among its readers: agents: { lab: { roles: [ROLE] } }";
     throw new AmbitError("not_found", `The lab can read no source "${name}". ${advice}`);
   };
   return [
