@@ -57,7 +57,7 @@ function Authorize(): ReactNode {
                   Roles: agent.roles.join(", "),
                   "May call": offered("allow"),
                   "Must ask for": offered("ask"),
-                  Never: "Approving, applying configuration, issuing credentials or using the kill switches",
+                  Never: "Approving, applying configuration, issuing credentials, or pausing or halting the whole node",
                   Until: "You revoke it under Agents, or it goes unused for 30 days",
                 }}
               />

@@ -175,6 +175,20 @@ onBothStores("OAuth for /mcp", (database) => {
   });
 });
 
+test.skipIf(!CHROMIUM)(
+  "consent owns up to the lab's pause, and strangers' requests never hold up the operator's",
+  async () => {
+    const node = await startProject({ config: { ...config, roles: { staff: { allow: ["@lab"] } } } });
+    const client = await handClient(node);
+    const page = await openConsole(node, `/authorize?request=${await client.request()}`);
+    await page.getByLabel("It becomes the agent").selectOption("coder");
+    await page.getByText("pause_lab").waitFor();
+    await page.getByText("pausing or halting the whole node").waitFor();
+    await Promise.all(Array.from({ length: 100 }, () => client.exchange("made-up")));
+    expect((await node.operator.http("/api/actions/pause", { body: {} })).status).toBe(200);
+  },
+);
+
 test("a wrong redirect, a wrong audience and a missing challenge are refused", async () => {
   const node = await startProject({ config });
   const client = await handClient(node);
