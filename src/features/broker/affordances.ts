@@ -41,6 +41,10 @@ function credentialsBehind(caller: Caller, action: Action): JsonObject[] {
     .map(({ types }) => ({ schema: types.at(-1) }));
 }
 
+/** The protocol wants a broker reference where an action's target has only the peer's DID. */
+const brokerOf = ({ target }: Action) =>
+  target?.remoteBroker ? { brokerDID: target.remoteBroker, serviceEndpoint: target.serviceEndpoint } : undefined;
+
 export function affordanceOf(caller: Caller, action: Action, url: string) {
   const { name, description, actionType, effect, destructive } = action;
   const intervention = interventionOn(caller.config, name);
@@ -51,7 +55,13 @@ export function affordanceOf(caller: Caller, action: Action, url: string) {
     rel: relOf(name),
     relVersion: versionOf(action),
     actionType,
-    target: { type: "HTTP", method: "POST", href: `${url}/api/actions/${encodeURIComponent(name)}`, ...action.target },
+    target: {
+      type: "HTTP",
+      method: "POST",
+      href: `${url}/api/actions/${encodeURIComponent(name)}`,
+      ...action.target,
+      remoteBroker: brokerOf(action),
+    },
     params: { shaclRef: paramsShapeOf(name), schema: action.input.jsonSchema() },
     effects: [
       {
