@@ -23,9 +23,10 @@ export function federationOf(kernel: Kernel, caller: Caller, actions: readonly A
     bridges.flatMap(({ id }) => (id ? { id, fromDomain: trustDomain ?? did, toDomain: service.did } : []));
   return {
     originBroker: broker(service.did, publicUrl(kernel)),
-    federatedBrokers: partners.map(({ did, url, protocols = ["HTTP"], trust }) => ({
+    federatedBrokers: partners.map(({ did, url, protocols = [], trust }) => ({
       ...broker(did, url),
-      federationProtocols: protocols,
+      // The schema lists only the protocols that are added to plain HTTP.
+      federationProtocols: protocols.filter((name) => name !== "HTTP"),
       trustLevel: trust,
     })),
     trustDomain: service.did,
