@@ -44,7 +44,7 @@ const link = (id: string): Term => ({ "@id": id, "@type": "@id" });
 const json = (id: string): Term => ({ "@id": id, "@type": "@json" });
 
 /** Any other key is the `acg:` property of the same name. */
-export const TRACE_TERMS: Readonly<Record<string, Term>> = {
+const TRACE_TERMS: Readonly<Record<string, Term>> = {
   wasAssociatedWith: "prov:wasAssociatedWith",
   used: "prov:used",
   generated: "prov:generated",
@@ -60,7 +60,7 @@ export const TRACE_TERMS: Readonly<Record<string, Term>> = {
 };
 
 /** What the ids of affordances are relative to. */
-export const AFFORDANCE_BASE = `${BASE}affordances/`;
+const AFFORDANCE_BASE = `${BASE}affordances/`;
 
 /** The schemas ask for a W3C address first. Every term is defined inline, so nothing needs to be fetched from it. */
 function contextWith(

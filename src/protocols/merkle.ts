@@ -58,7 +58,7 @@ function splitPoint(size: number): number {
 }
 
 /** The root of leaves `[start, end)`, where `start` is a subtree boundary. */
-export async function rangeRoot(subtrees: Subtrees, start: number, end: number): Promise<Hash> {
+async function rangeRoot(subtrees: Subtrees, start: number, end: number): Promise<Hash> {
   const parts: Hash[] = [];
   for (let at = start; at < end; ) {
     const width = splitPoint(end - at + 1);

@@ -52,10 +52,10 @@ async function readSecret(name: string): Promise<string> {
   return value;
 }
 
-export const localSecrets = (home: string): Secrets => new Secrets(home, Keys.create(home), {});
+const localSecrets = (home: string): Secrets => new Secrets(home, Keys.create(home), {});
 
 /** A running node logs the change and reconnects the servers that use the secret. */
-export async function storeSecret(project: Project, home: string, name: string, value: string | null): Promise<void> {
+async function storeSecret(project: Project, home: string, name: string, value: string | null): Promise<void> {
   if (runningNodes(home).length > 0) await project.client().call("set_secret", { name, value });
   else if (value === null) localSecrets(home).delete(name);
   else localSecrets(home).set(name, value);

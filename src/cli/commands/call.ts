@@ -16,7 +16,7 @@ export function jsonArgument(text: string): unknown {
 }
 
 /** All of one agent's calls from the command line are one run, so its labels, reading and approvals carry over. */
-export async function clientAs(project: Project, agent: string | undefined): Promise<AmbitClient> {
+async function clientAs(project: Project, agent: string | undefined): Promise<AmbitClient> {
   if (!agent) return project.client();
   return project.client((await project.client().call("open_run", { agent, key: "command line" })).token);
 }

@@ -37,7 +37,7 @@ function checked<T>(schema: z.ZodType<T>, value: unknown): T {
 }
 
 export const parseEnvelope = (text: string): Envelope => checked(envelopeSchema, parseJson(text, 128));
-export const responseIn = (reply: Envelope): ContextResponse => checked(contextResponseSchema, reply.payload);
+const responseIn = (reply: Envelope): ContextResponse => checked(contextResponseSchema, reply.payload);
 
 /** Throws `unreachable`, `response_too_large` or `bad_peer_reply`. */
 export async function postEnvelope(message: Envelope, options: RemoteOptions): Promise<Envelope> {

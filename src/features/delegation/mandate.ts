@@ -22,7 +22,7 @@ type Body = Delegation["body"];
 
 export const EFFECTS = ["none", "external", "destructive"] as const;
 export const DELEGATE = "delegate";
-export const FORWARD = "forward__";
+const FORWARD = "forward__";
 const START_WORKFLOW = "start_workflow";
 const WORKFLOW_ACTIONS = ["get_workflow"];
 

@@ -11,7 +11,7 @@ import type { Card } from "../../services/sources/index.ts";
 import type { WikiPage } from "../../services/sources/library/library.ts";
 import { cleanPath, textDigest } from "../../services/sources/paths.ts";
 
-export const CONFIRMED_FILE = "ambit.confirmed.json";
+const CONFIRMED_FILE = "ambit.confirmed.json";
 /** Copying a folder gives its files times that are a little apart, in any order. */
 const COPY_SLACK_MS = 2000;
 /** Stands for a version that differs from every one on the disk. */

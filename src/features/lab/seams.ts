@@ -16,7 +16,7 @@ const OUT_OF_SCOPE = /\b(?:require|import|fetch|eval|Function|WebSocket)(?=\s*\(
 export const MAX_SEAM_CHARACTERS = 50_000;
 
 /** Each seam's text at version 0. */
-export function seamDefaults(config: Config): Map<string, string> {
+function seamDefaults(config: Config): Map<string, string> {
   const { lab } = config.read(labSettings);
   return new Map([
     ["charter.mission", ""],

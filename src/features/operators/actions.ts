@@ -9,7 +9,7 @@ import { AmbitError } from "../../protocols/problem.ts";
 
 const CREDENTIALS = { ...OPERATOR_RECORD, actionType: "ModifyCredentials" } as const;
 
-export const operatorName = z
+const operatorName = z
   .string()
   .regex(/^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.@+-]{0,127}$/u, "Use a name or an email address, with no spaces")
   .refine((name) => name !== OPERATOR && name !== ANONYMOUS, "This name is reserved");

@@ -7,7 +7,7 @@ import { isObject, type JsonObject } from "../../protocols/json.ts";
 
 /** Thousandths, doubled: an odd value stands for any number strictly between two thousandths. */
 const SCALE = 2000;
-export const LARGEST_NUMBER = Math.floor(Number.MAX_SAFE_INTEGER / SCALE);
+const LARGEST_NUMBER = Math.floor(Number.MAX_SAFE_INTEGER / SCALE);
 
 /** Equals no literal and has no order, so a rule that compares it fails to evaluate, and the call is refused. */
 export const opaque = (id: string): CedarValueJson => ({ __entity: { type: "Opaque", id } });

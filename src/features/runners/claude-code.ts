@@ -43,7 +43,7 @@ const eventSchema = z.union([
   }),
 ]);
 
-export class ClaudeTranscript implements Transcript {
+class ClaudeTranscript implements Transcript {
   answer: string | undefined;
   fault: string | undefined;
   /** The replies before the latest one, whose counts can still rise. */

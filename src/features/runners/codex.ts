@@ -55,7 +55,7 @@ class Rollout {
   }
 }
 
-export class CodexTranscript implements Transcript {
+class CodexTranscript implements Transcript {
   answer: string | undefined;
   fault: string | undefined;
   readonly #rollout: Rollout;

@@ -28,7 +28,7 @@ const maybeWords = z
 const lines = z.array(words).max(100).optional();
 
 /** A problem's message can quote a run's output, so agents get only its code. */
-export function viewOf(session: Session, caller: Caller) {
+function viewOf(session: Session, caller: Caller) {
   const { id, participants, problem, lock, branch } = session;
   return {
     id,

@@ -44,7 +44,7 @@ const promptFor = (id: string, { intent, role }: Route): string =>
   `You are the ${role} of the session ${id}. Call session_read to see its goal and cards. ${DUTIES[`${intent} ${role}`]} ` +
   "Finish by posting one card with session_append. If you cannot go on, give it status blocked or needs_decision.";
 
-export const announceEvent = (tx: Tx, event: string, data: JsonObject): void =>
+const announceEvent = (tx: Tx, event: string, data: JsonObject): void =>
   tx.announce(EVENT_TOPIC, JSON.stringify({ event, ...data }));
 
 export class Dispatch {

@@ -19,7 +19,7 @@ import {
 import { type Participant, PRESENCE_TOPIC, presenceShape } from "./presence.ts";
 import { changesAfter, type Stored } from "./storage.ts";
 
-export const READING = { group: "graphs", actionType: "Observe", effect: "read" } as const;
+const READING = { group: "graphs", actionType: "Observe", effect: "read" } as const;
 export const WRITING = { group: "graphs", actionType: "Store", effect: "record" } as const;
 export const graphId = idSchema.describe("The graph's id.");
 

@@ -40,7 +40,7 @@ export interface Sighting {
   readonly alarm?: Alarm;
 }
 
-export const witnessedOf = (db: Db, did: string): Promise<Witnessed | undefined> =>
+const witnessedOf = (db: Db, did: string): Promise<Witnessed | undefined> =>
   db.selectFrom("witnessed_logs").selectAll().where("did", "=", did).executeTakeFirst();
 
 export function sightingOf(peer: string, { note, log_key, seen_at, alarm }: Witnessed): Sighting {

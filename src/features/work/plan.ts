@@ -3,7 +3,7 @@ import { invalidInput } from "../../kernel/action.ts";
 import { invalidFile, UserDocument, unknownName } from "../../kernel/config/document.ts";
 import type { Path } from "../../kernel/config/settings.ts";
 
-export const MAX_TASKS = 20_000;
+const MAX_TASKS = 20_000;
 
 /** YAML reads `check: true` and `id: 1` as a boolean and a number. */
 const text = (max: number) =>

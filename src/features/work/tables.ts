@@ -99,7 +99,7 @@ declare module "../../platform/store/store.ts" {
   }
 }
 
-export const WORKFLOW_TOPIC = "workflow";
+const WORKFLOW_TOPIC = "workflow";
 
 export const workMigrations: Migrations = {
   async "work-1"({ table, index }) {

@@ -11,9 +11,7 @@ export {
   GiveUp,
   type Job,
   type JobKind,
-  type NewJob,
   type Queue,
-  type QueuedJob,
 } from "./job.ts";
 
 export interface Jobs {

@@ -62,7 +62,7 @@ export async function ask(meter: Meter, model: ModelConfig, asker: Asker, given:
 }
 
 /** The JSON in a model's text, which may stand in a code fence or between sentences. Throws if there is none. */
-export function jsonIn(text: string): unknown {
+function jsonIn(text: string): unknown {
   const start = text.search(/[[{]/);
   const end = Math.max(text.lastIndexOf("}"), text.lastIndexOf("]"));
   const fenced = /^```(?:json)?\s*\n([\s\S]*)\n```/m.exec(text)?.[1];

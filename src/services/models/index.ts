@@ -13,7 +13,7 @@ import { type ModelConfig, modelNamed, modelSettings } from "./settings.ts";
 
 export type { Asker } from "./ask.ts";
 export type { AgentResult, AgentRun } from "./loop.ts";
-export type { Message, Prompt, Reply, ToolCall } from "./messages.ts";
+export type { Message, Prompt, Reply } from "./messages.ts";
 export { type ModelConfig, modelSettings } from "./settings.ts";
 
 declare module "../../kernel/action.ts" {

@@ -32,7 +32,6 @@ export type Message = z.output<typeof message>;
 export type AssistantMessage = Extract<Message, { role: "assistant" }>;
 export type ToolCall = z.output<typeof toolCall>;
 export type ToolResult = z.output<typeof toolResult>;
-export type Tool = z.output<typeof tool>;
 
 /** `input` includes the tokens read from and written to a cache. */
 export interface TokenUsage {

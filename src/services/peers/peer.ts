@@ -44,7 +44,6 @@ export const termsShape = {
   expiresAt: z.union([z.iso.datetime({ offset: true }), z.iso.date()]).optional(),
 };
 
-export type Bridge = z.output<typeof bridge>;
 export type PeerTerms = z.output<z.ZodObject<typeof termsShape>>;
 
 /** What is stored when a peer is added. */

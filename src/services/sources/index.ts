@@ -1,11 +1,11 @@
 export * from "./adapter.ts";
-export { defineSourceKind, type SourceKind } from "./kind.ts";
+export { defineSourceKind } from "./kind.ts";
 export type { Card } from "./library/types.ts";
-export type { Recording, Served, Version } from "./receipts.ts";
+export type { Recording } from "./receipts.ts";
 export { servedBefore } from "./receipts.ts";
 export { firstMatches } from "./records.ts";
 export { taintOf } from "./registry.ts";
 export { sources } from "./service.ts";
 export { sourceSettings } from "./settings.ts";
-export type { SearchRequest, Sources } from "./sources.ts";
+export type { Sources } from "./sources.ts";
 export type { Page } from "./text.ts";

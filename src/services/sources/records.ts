@@ -18,7 +18,7 @@ function fieldOf(record: JsonObject, name: string): unknown {
 }
 
 /** Epoch milliseconds, or NaN for a record with no time. A time with no offset is UTC. */
-export function timeOf(record: JsonObject, field?: string): number {
+function timeOf(record: JsonObject, field?: string): number {
   const value = field ? fieldOf(record, field) : TIME_FIELDS.map((name) => record[name]).find((each) => each != null);
   if (typeof value === "number") return fromEpoch(value);
   if (typeof value !== "string") return Number.NaN;
@@ -37,7 +37,7 @@ function wordsIn(value: unknown): string {
 const spelling = (value: unknown): string => String(value).normalize("NFC");
 
 /** The filters of a query as one test. */
-export function recordFilter(
+function recordFilter(
   { text = "", since, until, where = {} }: RecordQuery,
   timeField?: string,
 ): (record: JsonObject) => boolean {

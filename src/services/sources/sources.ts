@@ -26,7 +26,7 @@ import { type Provider, Registry, release } from "./registry.ts";
 import { type Page, pageOf } from "./text.ts";
 
 /** About 10,000 tokens, which coding clients take in one tool result. */
-export const PAGE_BYTES = 40_000;
+const PAGE_BYTES = 40_000;
 
 export interface SearchRequest extends Partial<Search> {
   readonly query: string;

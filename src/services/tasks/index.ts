@@ -16,8 +16,8 @@ import type { Origin, Task, TaskSpec } from "./task.ts";
 
 export type { Enclave } from "./enclaves/enclaves.ts";
 export type { Git } from "./enclaves/git.ts";
-export { describeExit, type Exit, type Program } from "./launch/launcher.ts";
-export { OUTPUT_TOPIC } from "./output.ts";
+export { describeExit, type Program } from "./launch/launcher.ts";
+
 export { Hopeless, type Run, type RunnerKind } from "./runner.ts";
 export { programPath, type RunnerSettings, runnerSchema, taskSettings } from "./settings.ts";
 export { enclaveIdOf, TRAILER } from "./site.ts";

@@ -2,7 +2,7 @@ import type { Kernel } from "../../kernel/feature.ts";
 import type { Db } from "../../platform/store/store.ts";
 
 /** Announced, with the task's id, when it has more output. */
-export const OUTPUT_TOPIC = "task-output";
+const OUTPUT_TOPIC = "task-output";
 
 const FLUSH_MS = 200;
 /** Of one run. Past it only the end is kept, since that is where a failure shows. */

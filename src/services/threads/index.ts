@@ -7,7 +7,7 @@ import { threadMigrations } from "./tables.ts";
 import { Threads } from "./threads.ts";
 
 export type { Thread, ThreadMessage } from "./tables.ts";
-export { type Member, memberOf, type Reader, THREAD_TOPIC, type Threads } from "./threads.ts";
+export { memberOf, THREAD_TOPIC, type Threads } from "./threads.ts";
 
 /** Paging fields for an action that reads a thread. */
 export const pageFields = {

@@ -4,7 +4,7 @@ import { messageOf } from "../../../protocols/problem.ts";
 import { parseLabel } from "./label.ts";
 import { causalOrder, variablesOf } from "./model.ts";
 
-export const variableName = z.string().regex(/^[A-Za-z]\w{0,63}$/, "A variable has letters, digits and _");
+const variableName = z.string().regex(/^[A-Za-z]\w{0,63}$/, "A variable has letters, digits and _");
 export const variableValues = z.record(variableName, z.number());
 
 const equation = z.strictObject({

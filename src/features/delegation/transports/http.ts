@@ -5,7 +5,7 @@ import { clip } from "../../../protocols/text.ts";
 import { GiveUp, isTransient, type Transport } from "../../../services/outbox/index.ts";
 
 export const MESSAGES_PATH = "/faw/messages";
-export const FAW_JSON = { "content-type": "application/faw+json" };
+const FAW_JSON = { "content-type": "application/faw+json" };
 /** RFC 7240. The sender reads answers, so a receipt that is ready soon needs no post of its own. */
 const HEADERS = { ...FAW_JSON, prefer: "wait=2" };
 export const ANSWER_WITHIN_MS = 2000;

@@ -15,7 +15,7 @@ const UNPUBLISHED = ["content", "post", "review", "change", "credential", "taint
 /** What the operator wrote, which the public sees only once chat is open. */
 const SPOKEN = ["directions", "resolution", "notes"];
 
-export const isOpen = (caller: Caller, part: "notebook" | "chat"): boolean =>
+const isOpen = (caller: Caller, part: "notebook" | "chat"): boolean =>
   caller.config.read(labSettings).lab.open.includes(part);
 
 /** For `offeredTo`. */
