@@ -1,7 +1,9 @@
 /** A context is the log entry that opened it, so it costs no table, holds across replicas and outlives a restart. */
+
 import { hash } from "node:crypto";
 import { z } from "zod";
 import { type Action, type Call, defineAction, defineAlias, type Redirect } from "../../kernel/action.ts";
+import { PROTOCOL_READ } from "../../kernel/actions/common.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
 import { idOf, urnOf } from "../../protocols/acg.ts";
@@ -9,7 +11,7 @@ import { digestOf } from "../../protocols/jcs.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { clip } from "../../protocols/text.ts";
 import { isAffordance, versionOf } from "./affordances.ts";
-import { fields, PROTOCOL_READ, reference } from "./behaviours/common.ts";
+import { fields, reference } from "./behaviours/common.ts";
 import { storable } from "./records.ts";
 import { settingsOf } from "./settings.ts";
 

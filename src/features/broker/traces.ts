@@ -1,7 +1,8 @@
 /** The log, as each caller may see it: an agent its own calls, an auditor every agent's, a person all. */
+
 import { z } from "zod";
 import { type Call, defineAction } from "../../kernel/action.ts";
-import { plainText } from "../../kernel/actions/common.ts";
+import { PROTOCOL_READ, plainText } from "../../kernel/actions/common.ts";
 import { OPERATOR } from "../../kernel/config/core.ts";
 import { UserDocument } from "../../kernel/config/document.ts";
 import type { Snapshot } from "../../kernel/config/settings.ts";
@@ -13,7 +14,7 @@ import { CLEAN } from "../../kernel/labels.ts";
 import { callOf, type Entry } from "../../kernel/log/entry.ts";
 import { agentTypeId, idOf, localName } from "../../protocols/acg.ts";
 import { AmbitError } from "../../protocols/problem.ts";
-import { instant, PROTOCOL_READ, reference } from "./behaviours/common.ts";
+import { instant, reference } from "./behaviours/common.ts";
 import { type Actor, provOf, type Trace } from "./prov.ts";
 import { storable } from "./records.ts";
 import { settingsOf } from "./settings.ts";

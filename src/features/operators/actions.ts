@@ -1,13 +1,11 @@
 import { z } from "zod";
 import { defineAction } from "../../kernel/action.ts";
-import { OPERATOR_READ, OPERATOR_RECORD } from "../../kernel/actions/common.ts";
+import { OPERATOR_CREDENTIALS, OPERATOR_READ } from "../../kernel/actions/common.ts";
 import { ANONYMOUS, OPERATOR } from "../../kernel/config/core.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import { credentialOf, issueCredential, newToken, revokeCredential } from "../../kernel/identity/credentials.ts";
 import type { Db } from "../../platform/store/store.ts";
 import { AmbitError } from "../../protocols/problem.ts";
-
-const CREDENTIALS = { ...OPERATOR_RECORD, actionType: "ModifyCredentials" } as const;
 
 const operatorName = z
   .string()
@@ -32,7 +30,7 @@ export async function operatorCredentials(db: Db, now: number): Promise<{ id: st
 
 export const operatorActions = (kernel: Kernel) => [
   defineAction({
-    ...CREDENTIALS,
+    ...OPERATOR_CREDENTIALS,
     name: "add_operator",
     description:
       "Issue a token for a named person, who can do all that the operator can. The log then says who decided.",
@@ -49,7 +47,7 @@ export const operatorActions = (kernel: Kernel) => [
     },
   }),
   defineAction({
-    ...CREDENTIALS,
+    ...OPERATOR_CREDENTIALS,
     name: "remove_operator",
     description: "Revoke a named person's tokens and sessions.",
     input: z.object({ name: operatorName }),

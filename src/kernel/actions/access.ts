@@ -9,14 +9,13 @@ import { unknownName } from "../config/document.ts";
 import { nameSchema } from "../config/settings.ts";
 import type { Kernel } from "../feature.ts";
 import { credentialOf, issueCredential, labelRun, newToken, revokeCredential } from "../identity/credentials.ts";
-import { idSchema, OPERATOR_READ, OPERATOR_RECORD, plainText } from "./common.ts";
+import { idSchema, OPERATOR_CREDENTIALS, OPERATOR_READ, OPERATOR_RECORD, plainText } from "./common.ts";
 
-const CREDENTIALS = { ...OPERATOR_RECORD, actionType: "ModifyCredentials" } as const;
 const secretName = z.string().regex(SECRET_NAME, "Use letters, digits and _, and start with no digit");
 
 export const accessActions = (kernel: Kernel) => [
   defineAction({
-    ...CREDENTIALS,
+    ...OPERATOR_CREDENTIALS,
     name: "issue_token",
     description: "Issue a bearer token for an agent, or as the child of a credential. It is shown once.",
     input: z
@@ -44,7 +43,7 @@ export const accessActions = (kernel: Kernel) => [
     },
   }),
   defineAction({
-    ...CREDENTIALS,
+    ...OPERATOR_CREDENTIALS,
     name: "open_run",
     description:
       "Get the token of an agent's run by a key, such as a conversation's id. The same key always gives the same run.",
@@ -82,7 +81,7 @@ export const accessActions = (kernel: Kernel) => [
     },
   }),
   defineAction({
-    ...CREDENTIALS,
+    ...OPERATOR_CREDENTIALS,
     name: "revoke_token",
     description: "Revoke a credential and all its descendants, and cancel their calls.",
     input: z.object({
@@ -162,7 +161,7 @@ export const accessActions = (kernel: Kernel) => [
     run: () => kernel.secrets.names(),
   }),
   defineAction({
-    ...CREDENTIALS,
+    ...OPERATOR_CREDENTIALS,
     effect: "act",
     name: "set_secret",
     description: "Store a secret for the configuration to refer to, or with a null value delete it.",

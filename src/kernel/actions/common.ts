@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Caller } from "../identity/caller.ts";
 
 /** The operator's actions. Spread one into a definition. */
 export const OPERATOR_READ = { group: "operator", actionType: "Observe", effect: "read", humanOnly: true } as const;
@@ -7,6 +8,16 @@ export const OPERATOR_RECORD = {
   actionType: "ModifyState",
   effect: "record",
   humanOnly: true,
+} as const;
+export const OPERATOR_CREDENTIALS = { ...OPERATOR_RECORD, actionType: "ModifyCredentials" } as const;
+
+/** The Context Graph protocol's own reads. Every agent has them, and they are neither tools nor affordances. */
+export const PROTOCOL_READ = {
+  group: "context",
+  actionType: "Observe",
+  effect: "read",
+  unlisted: true,
+  offeredTo: ({ kind }: Caller) => kind === "agent",
 } as const;
 
 /** An id that the node made. The pattern keeps anything else out of queries. */

@@ -1,9 +1,8 @@
 import { z } from "zod";
 import { defineAction } from "../../kernel/action.ts";
-import { OPERATOR_RECORD, plainText } from "../../kernel/actions/common.ts";
+import { OPERATOR_CREDENTIALS, PROTOCOL_READ, plainText } from "../../kernel/actions/common.ts";
 import { nameSchema } from "../../kernel/config/settings.ts";
 import type { Kernel } from "../../kernel/feature.ts";
-import type { Caller } from "../../kernel/identity/caller.ts";
 import { rolesForCredential, SELF } from "../../kernel/identity/claims.ts";
 import { DID_PATTERN } from "../../protocols/did.ts";
 import { AmbitError } from "../../protocols/problem.ts";
@@ -11,20 +10,11 @@ import { withdraw } from "./claims.ts";
 import { type Issued, type Issuer, issuedRow } from "./issuer.ts";
 import type { Verifier } from "./verifier.ts";
 
-const ISSUING = { ...OPERATOR_RECORD, actionType: "ModifyCredentials" } as const;
-const LOOKING = {
-  group: "context",
-  actionType: "Observe",
-  effect: "read",
-  unlisted: true,
-  offeredTo: ({ kind }: Caller) => kind === "agent",
-} as const;
-
 export const noSuchCredential = (): AmbitError => new AmbitError("not_found", "There is no such credential.");
 
 export const issuerActions = (kernel: Kernel, issuer: () => Issuer, verifier: () => Verifier) => [
   defineAction({
-    ...ISSUING,
+    ...OPERATOR_CREDENTIALS,
     name: "issue_credential",
     description: "Issue a W3C Verifiable Credential. It gives its roles to a run of its subject that presents it.",
     input: z.object({
@@ -43,7 +33,7 @@ export const issuerActions = (kernel: Kernel, issuer: () => Issuer, verifier: ()
     },
   }),
   defineAction({
-    ...ISSUING,
+    ...OPERATOR_CREDENTIALS,
     name: "revoke_credential",
     description: "Revoke a credential that this node issued. Runs that presented it lose its roles at once.",
     input: z.object({ id: plainText(300) }),
@@ -61,7 +51,7 @@ export const issuerActions = (kernel: Kernel, issuer: () => Issuer, verifier: ()
       }),
   }),
   defineAction({
-    ...LOOKING,
+    ...PROTOCOL_READ,
     name: "list_credentials",
     description: "The verifiable credentials that this node issued, newest first. An agent sees its own.",
     input: z.object({
@@ -85,7 +75,7 @@ export const issuerActions = (kernel: Kernel, issuer: () => Issuer, verifier: ()
     },
   }),
   defineAction({
-    ...LOOKING,
+    ...PROTOCOL_READ,
     name: "verify_credential",
     description: "Check a credential's issuer, dates, signature and status, and its holder if one is given.",
     input: z.object({ credential: z.unknown(), holder: z.string().optional() }),

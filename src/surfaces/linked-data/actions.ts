@@ -1,9 +1,8 @@
 import { basename } from "node:path";
 import { z } from "zod";
-import { PROTOCOL_READ } from "../../features/broker/behaviours/common.ts";
 import { type Traces, traceFilter } from "../../features/broker/traces.ts";
 import { defineAction } from "../../kernel/action.ts";
-import { OPERATOR_READ } from "../../kernel/actions/common.ts";
+import { OPERATOR_READ, PROTOCOL_READ } from "../../kernel/actions/common.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import { readText } from "../../platform/files.ts";
 import type { JsonObject } from "../../protocols/json.ts";

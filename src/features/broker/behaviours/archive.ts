@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { type Call, defineAction } from "../../../kernel/action.ts";
+import { PROTOCOL_READ } from "../../../kernel/actions/common.ts";
 import { MEGABYTE } from "../../../kernel/config/core.ts";
 import type { Kernel } from "../../../kernel/feature.ts";
 import type { Db } from "../../../platform/store/store.ts";
@@ -19,7 +20,7 @@ import {
   storable,
   taintOf,
 } from "../records.ts";
-import { BROKER, content, fields, instant, PROTOCOL_READ, reference, references, text } from "./common.ts";
+import { BROKER, content, fields, instant, reference, references, text } from "./common.ts";
 
 const PAGE = 200;
 

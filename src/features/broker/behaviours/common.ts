@@ -1,17 +1,7 @@
 import { z } from "zod";
-import type { Caller } from "../../../kernel/identity/caller.ts";
 
 /** An affordance that a role grants, by its name or as `@broker`. */
 export const BROKER = { group: "broker", effect: "record" } as const;
-
-/** The protocol's own reads. Every authenticated caller has them, and they are neither tools nor affordances. */
-export const PROTOCOL_READ = {
-  group: "context",
-  actionType: "Observe",
-  effect: "read",
-  unlisted: true,
-  offeredTo: ({ kind }: Caller) => kind === "agent",
-} as const;
 
 export const text = z.string().min(1);
 export const reference = z.string().min(1).max(2000);
