@@ -8,6 +8,7 @@ import { createDiagnostics } from "../platform/logger.ts";
 import { Processes } from "../platform/processes.ts";
 import { Secrets } from "../platform/secrets.ts";
 import { openStore } from "../platform/store/open.ts";
+import { AmbitError } from "../protocols/problem.ts";
 import { createApp } from "../surfaces/http/app.ts";
 import { createHttpServer, listen } from "../surfaces/http/server.ts";
 import { assemble } from "./assemble.ts";
@@ -15,7 +16,7 @@ import { FEATURES } from "./features.ts";
 
 export interface NodeOptions {
   readonly configFile: string;
-  /** Gives `AMBIT_HOME`, `AMBIT_DATABASE_URL` and values for `${NAME}`. The process's own by default. */
+  /** Gives `AMBIT_HOME`, `AMBIT_PORT`, `AMBIT_DATABASE_URL` and values for `${NAME}`. The process's own by default. */
   readonly env?: Environment;
   readonly host?: string;
   /** Zero picks a free port. */
@@ -37,6 +38,12 @@ export interface AmbitNode {
   fetch(request: Request): Response | Promise<Response>;
   /** Lets running calls finish for up to `graceMs`, then stops everything. */
   stop(graceMs?: number): Promise<void>;
+}
+
+function portIn({ AMBIT_PORT }: Environment): number | undefined {
+  if (!AMBIT_PORT) return undefined;
+  if (!/^\d+$/.test(AMBIT_PORT)) throw new AmbitError("cannot_listen", `AMBIT_PORT is "${AMBIT_PORT}", not a number.`);
+  return Number(AMBIT_PORT);
 }
 
 /** Resolves once the node is ready: upstreams have had their first try and sources are indexed. */
@@ -84,7 +91,7 @@ export async function startNode(options: NodeOptions): Promise<AmbitNode> {
         becomeReady = resolve;
       }),
     );
-    kernel.url = await listen(server, options.host ?? "127.0.0.1", options.port);
+    kernel.url = await listen(server, options.host ?? "127.0.0.1", options.port ?? portIn(env));
     undo.push(
       recordNode(home, { url: kernel.url, pid: process.pid, configFile }),
       () => server.close().closeAllConnections(),

@@ -131,7 +131,7 @@ export function nodeCommands(program: Command): void {
   program
     .command("serve")
     .description("run the node")
-    .option("--port <n>", "the port (default: 8797, or a free one if that is busy)", wholeNumber)
+    .option("--port <n>", "the port (default: AMBIT_PORT, or 8797, or a free one if that is busy)", wholeNumber)
     .option("--host <address>", "the address to bind (default: 127.0.0.1)")
     .option("--apply", "put a changed configuration file into force without asking")
     .option("--detach", "run in the background")
@@ -141,6 +141,10 @@ export function nodeCommands(program: Command): void {
     .description("run tasks here for a node on PostgreSQL")
     .option("--slots <n>", "how many tasks it takes at once (default: 4)", wholeNumber)
     .action(inProject(worker));
+  program
+    .command("url")
+    .description("print the running node's address")
+    .action(inProject((project) => project.print({ url: project.node().url }, ({ url }) => url)));
   program.command("stop").description("stop the running node").action(inProject(stop));
   program
     .command("apply")
