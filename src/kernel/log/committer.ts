@@ -48,10 +48,11 @@ const SAVEPOINT = CompiledQuery.raw("savepoint step");
 const ROLLBACK = CompiledQuery.raw("rollback to savepoint step");
 const RELEASE = CompiledQuery.raw("release savepoint step");
 const MAX_BATCH = 512;
+const GATHERING_TURNS = 8;
 const readHead = prepared((db) => db.selectFrom("log_head").selectAll());
 const lockHead = prepared((db) => db.selectFrom("log_head").selectAll().forUpdate());
 
-/** Group commit: all writes that are waiting in one turn of the event loop share one durable transaction. */
+/** Group commit: the writes that are waiting together share one durable transaction. */
 export class Committer {
   readonly #store: Store;
   readonly #changes: Changes;
@@ -114,11 +115,19 @@ export class Committer {
   #schedule(): void {
     if (this.#draining || this.#queue.length === 0) return;
     this.#draining = true;
-    setImmediate(async () => {
-      await this.#runBatch(this.#queue.splice(0, MAX_BATCH));
-      this.#draining = false;
-      this.#schedule();
-    });
+    setImmediate(() => this.#drain(1, GATHERING_TURNS));
+  }
+
+  /** A commit costs far more than a turn of the event loop, so it waits for as long as each turn brings more work. */
+  async #drain(seen: number, turnsLeft: number): Promise<void> {
+    const waiting = this.#queue.length;
+    if (waiting > seen && waiting < MAX_BATCH && turnsLeft > 0) {
+      setImmediate(() => this.#drain(waiting, turnsLeft - 1));
+      return;
+    }
+    await this.#runBatch(this.#queue.splice(0, MAX_BATCH));
+    this.#draining = false;
+    this.#schedule();
   }
 
   async #runBatch(jobs: Job[]): Promise<void> {
