@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import type { Command } from "commander";
 import { AmbitClient } from "../client/client.ts";
+import { parseExactly } from "../platform/exact-json.ts";
 import { findConfigFile, homeFor, type RunningNode, runningNodes } from "../platform/home.ts";
 import { Keys } from "../platform/keys.ts";
 import { AmbitError } from "../protocols/problem.ts";
@@ -57,6 +58,7 @@ export class Project {
       url: node.url,
       token: token ?? process.env.AMBIT_OPERATOR_TOKEN ?? new Keys(this.home).operatorToken(),
       fetch: send,
+      parse: parseExactly,
     });
   }
 

@@ -23,6 +23,8 @@ export interface ClientOptions {
   readonly url: string;
   readonly token: string;
   readonly fetch?: Send;
+  /** Reads a reply. `JSON.parse` by default, which rounds an upstream tool's 64-bit integers. */
+  readonly parse?: (json: string) => unknown;
 }
 
 type Arguments<Name extends string> =
@@ -35,11 +37,13 @@ export class AmbitClient {
   readonly url: string;
   readonly #headers: Record<string, string>;
   readonly #send: Send;
+  readonly #parse: (json: string) => unknown;
 
-  constructor({ url, token, fetch: send = (...args) => fetch(...args) }: ClientOptions) {
+  constructor({ url, token, fetch: send = (...args) => fetch(...args), parse = JSON.parse }: ClientOptions) {
     this.url = url.replace(/\/$/, "");
     this.#headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
     this.#send = send;
+    this.#parse = parse;
   }
 
   async call<Name extends ActionName | (string & {})>(name: Name, ...args: Arguments<Name>): Promise<ResultOf<Name>> {
@@ -56,7 +60,7 @@ export class AmbitClient {
     let body: unknown;
     try {
       const response = await this.#send(`${this.url}/api/actions/${encodeURIComponent(name)}`, init);
-      [status, body] = [response.status, JSON.parse(await response.text())];
+      [status, body] = [response.status, this.#parse(await response.text())];
     } catch (cause) {
       signal?.throwIfAborted();
       throw new AmbitError("unreachable", `No Ambit node answered at ${this.url}.`, { status: 503, cause });

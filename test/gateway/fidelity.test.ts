@@ -6,6 +6,7 @@ import { codeOf, fixtureServer, mcpOverHttp, textOf } from "../support/mcp.ts";
 import { makeProject, refusal } from "../support/project.ts";
 
 const ACCESS = { roles: { staff: { allow: ["s__*"] } }, agents: { coder: { roles: ["staff"] } } };
+const MCP_HEADERS = { "content-type": "application/json", accept: "application/json, text/event-stream" };
 const LONG = "1234567890123456789";
 
 async function agentOf(server, files = {}, more = {}) {
@@ -15,22 +16,38 @@ async function agentOf(server, files = {}, more = {}) {
   return { project, node, coder: await node.agent("coder") };
 }
 
-/** An MCP server at /mcp/ with one tool, whose result is this JSON text. Other paths redirect to `moved`. */
-function remote(result, moved = "/mcp/") {
+/** The answer of an MCP server with one tool, whose result is this JSON text. */
+function answerTo({ id, method }, result) {
   const results = {
     initialize: '{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"s","version":"1"}}',
     "tools/list": '{"tools":[{"name":"get","inputSchema":{"type":"object"}}]}',
     "tools/call": result,
   };
+  const answer = results[method] ? `"result":${results[method]}` : '"error":{"code":-32601,"message":"No."}';
+  return id === undefined ? undefined : `{"jsonrpc":"2.0","id":${JSON.stringify(id)},${answer}}`;
+}
+
+/** Such a server over HTTP+SSE. */
+function remoteOverSse(result) {
+  let stream;
+  return serveHttp(async (request, response) => {
+    if (request.method === "GET") {
+      stream = response.writeHead(200, { "content-type": "text/event-stream" });
+      return stream.write("event: endpoint\ndata: /messages\n\n");
+    }
+    const answer = answerTo(await json(request), result);
+    if (answer) stream.write(`data: ${answer}\n\n`);
+    response.writeHead(202).end();
+  });
+}
+
+/** Such a server at /mcp/. Other paths redirect to `moved`. */
+function remote(result, moved = "/mcp/") {
   return serveHttp(async (request, response) => {
     if (request.url !== "/mcp/") return response.writeHead(307, { location: moved }).end();
     if (request.method !== "POST") return response.writeHead(405).end();
-    const { id, method } = await json(request);
-    if (id === undefined) return response.writeHead(202).end();
-    const answer = results[method] ? `"result":${results[method]}` : '"error":{"code":-32601,"message":"No."}';
-    response
-      .setHeader("content-type", "application/json")
-      .end(`{"jsonrpc":"2.0","id":${JSON.stringify(id)},${answer}}`);
+    const answer = answerTo(await json(request), result);
+    response.writeHead(answer ? 200 : 202, { "content-type": "application/json" }).end(answer);
   });
 }
 
@@ -46,15 +63,14 @@ test("a server's redirect is followed within its origin, and to no other", async
   expect(server.requests.slice(seen).filter(({ headers }) => headers.authorization)).toEqual([]);
 });
 
-test("a 64-bit integer is never rounded: kept in a result, refused in an input", async () => {
+test.each([
+  ["http", remote],
+  ["sse", remoteOverSse],
+])("a 64-bit integer is never rounded over %s: kept in a result, refused in an input", async (type, serve) => {
   const structured = `{"id":${LONG},"€":[-${LONG},0.12345678901234568,"${LONG}"]}`;
-  const server = await remote(`{"content":[],"structuredContent":${structured}}`);
-  const { coder } = await agentOf({ url: `${server.url}/mcp/` });
-  const headers = {
-    authorization: `Bearer ${coder.token}`,
-    "content-type": "application/json",
-    accept: "application/json, text/event-stream",
-  };
+  const server = await serve(`{"content":[],"structuredContent":${structured}}`);
+  const { coder } = await agentOf({ type, url: `${server.url}/mcp/` });
+  const headers = { authorization: `Bearer ${coder.token}`, ...MCP_HEADERS };
   const post = async (path, body) => (await fetch(coder.url + path, { method: "POST", headers, body })).text();
   const both = (input) =>
     Promise.all([
@@ -63,6 +79,24 @@ test("a 64-bit integer is never rounded: kept in a result, refused in an input",
     ]);
   for (const answer of await both(`{"id":"${LONG}","exact":1700000000000000000}`)) expect(answer).toContain(structured);
   for (const answer of await both(`{"id":${LONG}}`)) expect(answer).toContain("Send it as a string");
+});
+
+test("a 64-bit integer is kept on the command line and in a trace", async () => {
+  const server = await remote(`{"content":[],"structuredContent":{"id":${LONG}}}`);
+  const access = { roles: { staff: { ask: ["s__*"] } }, approvals: { holdSeconds: 0 } };
+  const { project, node, coder } = await agentOf({ url: `${server.url}/mcp/` }, {}, access);
+  const { details } = await refusal(coder.call("s__get"));
+  await node.operator.call("approve", { id: details.approvalId });
+  const { traceId } = await coder.request("s__get");
+  expect((await project.cli(["call", "s__get"])).stdout).toContain(LONG);
+  expect((await project.cli(["call", "get_trace", JSON.stringify({ id: traceId })])).stdout).toContain(LONG);
+});
+
+test("an act whose result nests too deeply to pass on is not logged as failed", async () => {
+  const server = await remote(`{"content":[],"structuredContent":{"a":${"[".repeat(50_000)}${"]".repeat(50_000)}}}`);
+  const { node, coder } = await agentOf({ url: `${server.url}/mcp/` });
+  expect((await refusal(coder.call("s__get"))).code).toBe("outcome_unknown");
+  expect(await node.operator.call("list_log", { action: "s__get", limit: 1 })).toMatchObject([{ outcome: "unknown" }]);
 });
 
 test("unquoted variables reach a server as they were typed", async () => {

@@ -2,6 +2,7 @@ import { StringDecoder } from "node:string_decoder";
 import { SSEClientTransport, SseError, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { createParser } from "eventsource-parser";
 import { type Dispatcher, Pool } from "undici";
+import { roundedIntegers } from "../../protocols/long-integers.ts";
 import { modernHeaders, type RequestId } from "../../protocols/mcp.ts";
 import { clip } from "../../protocols/text.ts";
 import { parseMessage } from "./message.ts";
@@ -10,6 +11,13 @@ import { expand, expandAll, sendThrough, type Target, type Wire, WireError, type
 /** Failures that come before any byte of the request has left. */
 const NOT_SENT = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH|UND_ERR_CONNECT_TIMEOUT)$/;
 const MAX_REDIRECTS = 5;
+
+/** Takes the bytes of an event stream, and gives each event's data. */
+function eventReader(onData: (data: string) => void): (chunk: Uint8Array) => void {
+  const decoder = new StringDecoder();
+  const parser = createParser({ onEvent: ({ data }) => onData(data) });
+  return (chunk) => parser.feed(decoder.write(chunk));
+}
 
 /** Reads the answer to one POST, which is JSON or an event stream. */
 class Exchange implements Dispatcher.DispatchHandler {
@@ -48,9 +56,7 @@ class Exchange implements Dispatcher.DispatchHandler {
     this.#status = status;
     this.#location = headers.location;
     if (!String(headers["content-type"]).startsWith("text/event-stream")) return;
-    const decoder = new StringDecoder();
-    const parser = createParser({ onEvent: ({ data }) => this.#receive(data) });
-    this.#stream = (chunk) => parser.feed(decoder.write(chunk));
+    this.#stream = eventReader((data) => this.#receive(data));
   }
 
   onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
@@ -159,10 +165,30 @@ export function httpWire(target: Target, events: WireEvents): Wire {
   };
 }
 
+/** The SDK would round a result's long integers. Such a result is taken from the stream first, and the SDK's copy is late. */
+function fetchKeepingIntegers(events: WireEvents): (url: string | URL, init: RequestInit) => Promise<Response> {
+  return async (url, init) => {
+    const response = await fetch(url, init);
+    if (!response.ok) return response;
+    const read = eventReader((data) => {
+      const message = roundedIntegers(data).length > 0 ? parseMessage(data) : undefined;
+      if (message?.result?.structuredContent) events.message(message);
+    });
+    const watched = new TransformStream<Uint8Array, Uint8Array>({
+      transform(chunk, onward) {
+        read(chunk);
+        onward.enqueue(chunk);
+      },
+    });
+    return new Response(response.body?.pipeThrough(watched), response);
+  };
+}
+
 /** The HTTP+SSE transport of revision 2024-11-05. Its session ends with its stream. */
 export function sseWire(target: Target, events: WireEvents): Wire {
   const { url, options } = addressOf(target);
-  const transport = new SSEClientTransport(url, options);
+  const eventSourceInit = { fetch: fetchKeepingIntegers(events) };
+  const transport = new SSEClientTransport(url, { ...options, eventSourceInit });
   transport.onerror = (error) => error instanceof SseError && events.lost(error.message);
   return { transport, send: (message) => sendThrough(transport, events, message), close: () => transport.close() };
 }

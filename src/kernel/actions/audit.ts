@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { parseExactly } from "../../platform/exact-json.ts";
 import { leafHash, proveConsistency, proveInclusion } from "../../protocols/merkle.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { defineAction } from "../action.ts";
@@ -7,7 +8,7 @@ import { OUTCOMES } from "../log/entry.ts";
 import { idSchema, OPERATOR_READ, plainText } from "./common.ts";
 
 const index = z.int().min(0);
-const parsed = (json: string | undefined): unknown => json && JSON.parse(json);
+const parsed = (json: string | undefined): unknown => json && parseExactly(json);
 
 export const auditActions = ({ log, checkpoints }: Kernel) => [
   defineAction({

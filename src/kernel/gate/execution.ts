@@ -32,6 +32,19 @@ function outcomeOf(error: AmbitError, { effect }: RunnableAction): EntryOutcome 
   return error.status === 403 ? "denied" : "failed";
 }
 
+function jsonOfResult(result: unknown, { effect }: RunnableAction): string {
+  try {
+    return JSON.stringify(result);
+  } catch (cause) {
+    if (!(cause instanceof RangeError)) throw cause;
+    const code = effect === "act" ? "outcome_unknown" : "too_deep";
+    throw new AmbitError(code, "The call ran, but its result nests too deeply to be passed on.", {
+      status: 502,
+      cause,
+    });
+  }
+}
+
 /** Step 7 of the gate: runs the handler and records how it ended. Nothing is released before that is committed. */
 export class Execution implements Call {
   readonly #core: Core;
@@ -129,7 +142,7 @@ export class Execution implements Call {
     let json: string;
     try {
       result = (await action.run(this.#passage.input, this)) ?? null;
-      json = JSON.stringify(result);
+      json = jsonOfResult(result, action);
     } catch (thrown) {
       if (thrown instanceof Overtaken) throw thrown;
       const error = publicError(this.#core, thrown, traceId);
