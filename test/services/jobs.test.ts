@@ -1,6 +1,8 @@
-import { expect, test } from "vitest";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { Deferral, GiveUp, jobs } from "../../dist/index.js";
-import { onBothStores } from "../support/postgres.ts";
+import { initdb, ON_SQLITE, onBothStores, startPostgres } from "../support/postgres.ts";
 import { makeProject } from "../support/project.ts";
 
 const soon = (read) => expect.poll(read, { timeout: 15_000 });
@@ -16,7 +18,43 @@ async function start(project, kind) {
   const node = await project.start({ features: [{ name: "test", create }] });
   const commit = (method, ...args) => node.kernel.commit((tx) => queue[method](tx, ...args));
   const left = () => node.kernel.store.db.selectFrom("jobs").selectAll().where("kind", "=", "test").execute();
-  return { ...node, commit, left, add: (job) => commit("enqueue", job) };
+  return { ...node, queue, commit, left, add: (job) => commit("enqueue", job) };
+}
+
+/** Leaves a paused, stopped node with one job that is due, and one that is not. */
+async function leaveWaiting(project) {
+  const node = await start(project, { run: async () => {} });
+  await node.operator.call("pause");
+  await node.add({ payload: "due" });
+  await node.add({ payload: "later", key: "later", runAt: Date.now() + 3_600_000 });
+  await node.stop();
+}
+
+async function expectCarried(project) {
+  const seen = [];
+  const node = await start(project, { run: async ({ payload }) => void seen.push(payload) });
+  await node.operator.call("resume");
+  await soon(node.left).toMatchObject([{ key: "later" }]);
+  expect(seen).toEqual(["due"]);
+  await node.commit("wake", "later");
+  await soon(() => seen).toEqual(["due", "later"]);
+}
+
+/** A node in its own process that takes one job, and is killed while it runs it. */
+async function dieInAJob(project) {
+  const script = `
+    import { jobs, startNode } from ${JSON.stringify(new URL("../../dist/index.js", import.meta.url))};
+    let queue;
+    const run = () => process.kill(process.pid, "SIGKILL");
+    const create = (kernel) => ((queue = kernel.use(jobs).register({ name: "test", run })), {});
+    const { kernel } = await startNode({ configFile: "ambit.yaml", port: 0, features: [{ name: "test", create }] });
+    await kernel.commit((tx) => queue.enqueue(tx, { payload: "orphan" }));`;
+  const child = spawn(process.execPath, ["--input-type=module", "-e", script], {
+    cwd: project.folder,
+    env: project.env,
+  });
+  onTestFinished(() => child.kill("SIGKILL"));
+  expect(await once(child, "exit")).toEqual([null, "SIGKILL"]);
 }
 
 onBothStores("the job queue", (storeEnv) => {
@@ -114,6 +152,56 @@ onBothStores("the job queue", (storeEnv) => {
     expect(results).toHaveLength(2);
   });
 
+  test("the job of a killed process runs again, and knows it", async () => {
+    const project = await newProject();
+    await dieInAJob(project);
+    const seen = [];
+    await start(project, { run: async ({ payload, attempt, crashes }) => void seen.push([payload, attempt, crashes]) });
+    await soon(() => seen).toEqual([["orphan", 1, 1]]);
+  });
+
+  test("jobs run in the order of their commit, and one from a step that failed never runs", async () => {
+    const seen = [];
+    const node = await start(await newProject(), { concurrency: 1, run: async (job) => void seen.push(job.payload) });
+    const undone = node.kernel.commit(async (tx) => {
+      await node.queue.enqueue(tx, { payload: "undone" });
+      throw new Error("undone");
+    });
+    await expect(undone).rejects.toThrow("undone");
+    const payloads = Array.from({ length: 20 }, (_, n) => n);
+    await node.kernel.commit(async (tx) => {
+      for (const payload of payloads) await node.queue.enqueue(tx, { payload });
+    });
+    await soon(() => seen).toEqual(payloads);
+  });
+
+  test("a job still runs if its claim was committed and the store's answer was lost", async () => {
+    const seen = [];
+    let claimed = 0;
+    const node = await start(await newProject(), {
+      admit: async () => void claimed++,
+      run: async ({ payload }) => void seen.push(payload),
+    });
+    const { store } = node.kernel;
+    const { transaction } = store;
+    store.transaction = async (work) => {
+      const result = await transaction(work);
+      if (claimed === 0) return result;
+      store.transaction = transaction;
+      throw new Error("The connection was lost.");
+    };
+    await node.add({ payload: "claimed" });
+    await soon(() => seen).toEqual(["claimed"]);
+  });
+
+  test("a backup carries the jobs that wait, with their times", async () => {
+    const [project, other] = [await newProject(), await newProject()];
+    await leaveWaiting(project);
+    expect((await project.cli(["backup", "backup"])).code).toBe(0);
+    expect((await other.cli(["restore", project.path("backup")])).code).toBe(0);
+    await expectCarried(other);
+  });
+
   test("a job that is replaced while it runs is run again", async () => {
     const seen = [];
     const node = await start(await newProject(), {
@@ -123,5 +211,47 @@ onBothStores("the job queue", (storeEnv) => {
     });
     await node.add({ key: "k", payload: "old" });
     await soon(() => seen).toEqual(["old", "new"]);
+  });
+});
+
+describe.skipIf(!initdb)("the job queue over replicas", () => {
+  async function onPostgres() {
+    const postgres = await startPostgres();
+    onTestFinished(postgres.remove);
+    return { postgres, url: await postgres.newDatabase() };
+  }
+
+  test("replicas that start at once share one pg-boss queue, which outlasts a crash of PostgreSQL", async () => {
+    const { postgres, url } = await onPostgres();
+    const project = makeProject({ config: {}, env: { AMBIT_DATABASE_URL: url } });
+    const done = [];
+    let release;
+    const held = new Promise((resolve) => {
+      release = resolve;
+    });
+    const run = ({ payload }) => held.then(() => () => void done.push(payload));
+    const replicas = await Promise.all([1, 2, 3].map(() => start(project, { concurrency: 5, slots: () => 2, run })));
+    onTestFinished(release);
+    await Promise.all(Array.from({ length: 30 }, (_, payload) => replicas[payload % 3].add({ payload })));
+    const inEngine = async () =>
+      (await postgres.query("select state, count(*)::int from pgboss_public.job group by 1 order by 1", url)).rows;
+    await soon(inEngine).toEqual([
+      { state: "created", count: 25 },
+      { state: "active", count: 5 },
+    ]);
+    await postgres.crash();
+    release();
+    await postgres.start();
+    await soon(inEngine).toEqual([]);
+    expect(done.toSorted((a, b) => a - b)).toEqual(Array.from({ length: 30 }, (_, payload) => payload));
+  });
+
+  test("the move from SQLite carries the jobs that wait", async () => {
+    const { url } = await onPostgres();
+    const project = makeProject({ config: {}, env: ON_SQLITE });
+    await leaveWaiting(project);
+    project.env.AMBIT_DATABASE_URL = url;
+    expect((await project.cli(["migrate"])).code).toBe(0);
+    await expectCarried(project);
   });
 });

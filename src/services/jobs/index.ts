@@ -1,6 +1,9 @@
 import type { Feature } from "../../kernel/feature.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
+import { embeddedEngine } from "./embedded.ts";
+import type { Engine } from "./engine.ts";
 import { CONTROLS, type JobKind, type Queue } from "./job.ts";
+import { PgBossEngine } from "./pg-boss.ts";
 import { CANCELLED_TOPIC, JOBS_TOPIC, queueOf } from "./queue.ts";
 import { jobMigrations, NOBODY } from "./table.ts";
 import { Worker } from "./worker.ts";
@@ -22,14 +25,15 @@ export interface Jobs {
 }
 
 /** Frees the jobs of dead processes. Clearing the lease is what refuses a late result. */
-async function takeOver(tx: Tx): Promise<void> {
+async function takeOver(tx: Tx, engine: Engine): Promise<void> {
   const freed = await tx.db
     .updateTable("jobs")
     .set((eb) => ({ owner: NOBODY, lease: "", run_at: tx.now, crashes: eb("crashes", "+", 1) }))
     .where("owner", ">", NOBODY)
     .where("owner", "not in", tx.db.selectFrom("processes").select("id"))
-    .returning("kind")
+    .returning(["id", "kind"])
     .execute();
+  for (const job of freed) await engine.takeBack(tx, job);
   if (freed.length > 0) tx.announce(CANCELLED_TOPIC);
 }
 
@@ -38,6 +42,7 @@ export const jobs: Feature<Jobs> = {
   name: "jobs",
   migrations: jobMigrations,
   create(kernel) {
+    const engine = kernel.store.dialect === "postgres" ? new PgBossEngine(kernel.store) : embeddedEngine;
     const workers = new Map<string, Worker>();
     let running = false;
     let only: string | undefined;
@@ -49,8 +54,8 @@ export const jobs: Feature<Jobs> = {
       const kinds = (await kernel.store.db.selectFrom("jobs").select("kind").distinct().execute()).map((j) => j.kind);
       if (kinds.length === 0 || !running) return kinds;
       await kernel.commit(async (tx) => {
-        await takeOver(tx);
-        for (const kind of kinds) await queueOf(kind).wakeWaiting(tx, CONTROLS);
+        await takeOver(tx, engine);
+        for (const kind of kinds) await queueOf(engine, kind).wakeWaiting(tx, CONTROLS);
       });
       for (const kind of kinds) workers.get(kind)?.look();
       return kinds;
@@ -74,8 +79,8 @@ export const jobs: Feature<Jobs> = {
       api: {
         register<Payload>(kind: JobKind<Payload>) {
           if (workers.has(kind.name)) throw new Error(`The job kind ${kind.name} is registered twice.`);
-          workers.set(kind.name, new Worker(kernel, kind as JobKind<unknown>));
-          return queueOf<Payload>(kind.name);
+          workers.set(kind.name, new Worker(kernel, engine, kind as JobKind<unknown>));
+          return queueOf<Payload>(engine, kind.name);
         },
         runOnly(kind) {
           only = kind;
@@ -84,6 +89,7 @@ export const jobs: Feature<Jobs> = {
       async start() {
         running = true;
         const kinds = await review();
+        await kernel.commit((tx) => engine.open(tx));
         for (const [kind, worker] of workers) if (kind === (only ?? kind)) worker.start(kinds.includes(kind));
       },
       async stop() {

@@ -3,8 +3,10 @@ import type { Migrations } from "../../platform/store/migrate.ts";
 import { prepared } from "../../platform/store/prepared.ts";
 import type { Tables } from "../../platform/store/store.ts";
 
-/** A job that is done is deleted, so the table holds only what is waiting or running. */
+/** Ambit's record of a job, on either engine, and all that a backup needs. It is deleted when the job is done. */
 export interface JobRow {
+  /** Its name in the engine. */
+  id: string;
   kind: string;
   key: string;
   payload: string;
@@ -35,6 +37,7 @@ export const jobMigrations: Migrations = {
     await table(
       "jobs",
       {
+        id: "text",
         kind: "text",
         key: "text",
         payload: "text",
@@ -63,12 +66,13 @@ const isJob =
   (eb) =>
     eb.and([eb("kind", "=", kind), eb("key", "=", key)]);
 
-type Fresh = Id & Pick<JobRow, "payload" | "agent" | "run_at" | "waits_for">;
+type Fresh = Id & Pick<JobRow, "id" | "payload" | "agent" | "run_at" | "waits_for">;
 
-export const insertJob = prepared((db, { kind, key, payload, agent, run_at, waits_for }: Fresh) =>
+export const insertJob = prepared((db, { id, kind, key, payload, agent, run_at, waits_for }: Fresh) =>
   db
     .insertInto("jobs")
     .values({
+      id,
       kind,
       key,
       payload,
@@ -89,7 +93,8 @@ export const replaceJob = prepared((db, args: Fresh) =>
   db
     .updateTable("jobs")
     .set({ payload: args.payload, agent: args.agent, run_at: args.run_at, waits_for: args.waits_for, failures: 0 })
-    .where(isJob(args)),
+    .where(isJob(args))
+    .returning(["id", "owner"]),
 );
 
 export const nextWaiting = prepared((db, args: { kind: string; limit: number }) =>
@@ -101,6 +106,10 @@ export const nextWaiting = prepared((db, args: { kind: string; limit: number }) 
     .where("run_at", "<", NEVER)
     .orderBy("run_at")
     .limit(args.limit),
+);
+
+export const waitingJob = prepared((db, args: Id & { id: string }) =>
+  db.selectFrom("jobs").selectAll().where(isJob(args)).where("id", "=", args.id).where("owner", "=", NOBODY),
 );
 
 export const countRunning = prepared((db, { kind }: { kind: string }) =>
@@ -129,7 +138,9 @@ export const putBack = prepared((db, args: Id & Pick<JobRow, "run_at" | "waits_f
     .where(isJob(args)),
 );
 
-export const deleteJob = prepared((db, args: Id) => db.deleteFrom("jobs").where(isJob(args)).returning("lease"));
+export const deleteJob = prepared((db, args: Id) =>
+  db.deleteFrom("jobs").where(isJob(args)).returning(["id", "lease"]),
+);
 
 /** Finds nothing if the run is late, or if the job has been replaced and must run again. */
 export const deleteFinished = prepared((db, args: Leased) =>
@@ -159,5 +170,6 @@ export const wakeJob = prepared((db, args: Id & { now: number }) =>
         .else(eb.ref("run_at"))
         .end(),
     }))
-    .where(isJob(args)),
+    .where(isJob(args))
+    .returning(["id", "owner", "run_at"]),
 );

@@ -3,9 +3,10 @@ import type { Step, Tx } from "../../kernel/log/committer.ts";
 import { Cancellation } from "../../platform/cancellation.ts";
 import { newId } from "../../platform/ids.ts";
 import { AmbitError } from "../../protocols/problem.ts";
+import type { Engine } from "./engine.ts";
 import { CONTROLS, Deferral, deferralFor, GiveUp, type JobKind, type QueuedJob } from "./job.ts";
 import { JOBS_TOPIC } from "./queue.ts";
-import { countRunning, deleteFinished, type JobRow, leasedJob, NEVER, nextWaiting, putBack, takeJob } from "./table.ts";
+import { countRunning, deleteFinished, type JobRow, leasedJob, NEVER, putBack, takeJob } from "./table.ts";
 
 /** A job that has brought down this many processes is taken to be the cause. */
 const MAX_CRASHES = 50;
@@ -22,18 +23,21 @@ interface Run {
 const lost = (): AmbitError =>
   new AmbitError("job_lost", "This job was cancelled or taken over, so its result is refused.", { status: 409 });
 
-/** Claims and runs the jobs of one kind in this process. It touches the store only when told that there may be work. */
+/** Admits and runs what the engine hands this process of one kind. It touches the store only when told that there may be work. */
 export class Worker {
   readonly #kernel: Kernel;
+  readonly #engine: Engine;
   readonly #kind: JobKind<unknown>;
   readonly #runs = new Map<Run, Promise<void>>();
+  /** Taken in a claim that was not confirmed. It may have been committed all the same, if only the answer was lost. */
+  readonly #unconfirmed = new Set<JobRow>();
   #state: "new" | "started" | "stopped" = "new";
   #claiming: Promise<void> | undefined;
   #lookAgain = false;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(kernel: Kernel, kind: JobKind<unknown>) {
-    [this.#kernel, this.#kind] = [kernel, kind];
+  constructor(kernel: Kernel, engine: Engine, kind: JobKind<unknown>) {
+    [this.#kernel, this.#engine, this.#kind] = [kernel, engine, kind];
   }
 
   start(hasJobs: boolean): void {
@@ -87,6 +91,7 @@ export class Worker {
     await new Promise((resolve) => process.nextTick(resolve));
     try {
       const { runs, dueAt } = await this.#kernel.commit((tx) => this.#claim(tx));
+      this.#unconfirmed.clear();
       for (const run of runs) this.#runs.set(run, this.#run(run));
       this.#lookAt(dueAt);
     } catch (err) {
@@ -107,6 +112,7 @@ export class Worker {
 
   async #claim(tx: Tx): Promise<{ runs: Run[]; dueAt: number }> {
     this.#lookAgain = false;
+    for (const row of this.#unconfirmed) await this.#release(tx, row);
     const runs: Run[] = [];
     if (this.#state !== "started" || this.#control(null)) return { runs, dueAt: NEVER };
     const { name: kind, concurrency = 10 } = this.#kind;
@@ -117,9 +123,8 @@ export class Worker {
     );
     // With no slot free, the end of a run is what prompts the next look.
     if (free <= 0) return { runs, dueAt: NEVER };
-    const rows = await nextWaiting(tx.db, { kind, limit: Math.min(free, CLAIM_BATCH) });
+    const { rows, askAgainAt } = await this.#engine.take(tx, kind, Math.min(free, CLAIM_BATCH));
     for (const row of rows) {
-      if (row.run_at > tx.now) return { runs, dueAt: runs.length < rows.indexOf(row) ? tx.now : row.run_at };
       const job = { key: row.key, payload: JSON.parse(row.payload), attempt: row.failures + 1, crashes: row.crashes };
       const deferral = this.#control(row.agent)
         ? new Deferral({ waitsFor: CONTROLS })
@@ -128,16 +133,28 @@ export class Worker {
       else {
         Object.assign(row, { owner: this.#kernel.recovery.processId, lease: newId() });
         await takeJob(tx.db, row);
+        this.#unconfirmed.add(row);
         runs.push({ row, job, cancellation: new Cancellation() });
       }
     }
     const mayBeMore = runs.length < rows.length || rows.length === CLAIM_BATCH;
-    return { runs, dueAt: mayBeMore ? tx.now : NEVER };
+    return { runs, dueAt: mayBeMore ? tx.now : askAgainAt };
+  }
+
+  /** Gives up the lease, if it still stands, on a job that was never started. */
+  async #release(tx: Tx, row: JobRow): Promise<void> {
+    const [held] = await leasedJob(tx.db, row);
+    if (held) await this.#putBack(tx, { ...row, run_at: held.run_at === NEVER ? tx.now : held.run_at });
   }
 
   async #defer(tx: Tx, row: JobRow, { ms, waitsFor }: Deferral): Promise<void> {
     const run_at = ms === undefined ? NEVER : tx.now + Math.ceil(ms);
-    await putBack(tx.db, { ...row, run_at, waits_for: waitsFor ?? null });
+    await this.#putBack(tx, { ...row, run_at, waits_for: waitsFor ?? null });
+  }
+
+  async #putBack(tx: Tx, row: JobRow): Promise<void> {
+    await putBack(tx.db, row);
+    await this.#engine.schedule(tx, row);
   }
 
   async #run(run: Run): Promise<void> {
@@ -180,10 +197,11 @@ export class Worker {
   }
 
   async #finish(tx: Tx, row: JobRow, last?: Step<unknown>): Promise<void> {
-    if ((await deleteFinished(tx.db, row)).length === 0) {
+    if ((await deleteFinished(tx.db, row)).length > 0) await this.#engine.remove(tx, row);
+    else {
       const [replaced] = await leasedJob(tx.db, row);
       if (!replaced) return;
-      await putBack(tx.db, { ...row, run_at: replaced.run_at, waits_for: null, failures: 0 });
+      await this.#putBack(tx, { ...row, run_at: replaced.run_at, waits_for: null, failures: 0 });
     }
     await last?.(tx);
   }

@@ -1,0 +1,106 @@
+import { CompiledQuery, sql } from "kysely";
+import type PgBoss from "pg-boss";
+import type { Tx } from "../../kernel/log/committer.ts";
+import type { Db, Store } from "../../platform/store/store.ts";
+import type { Engine, Ticket } from "./engine.ts";
+import { type JobRow, NEVER, NOBODY, nextWaiting, waitingJob } from "./table.ts";
+
+const INSTALL_LOCK = 0x6a6f6273;
+/** pg-boss counts a retry only when a dead process's job is taken back, and the worker has its own limit on those. */
+const QUEUE_OPTIONS = { retryLimit: 2 ** 31 - 1, retryDelay: 0 };
+/** The latest time that both a `Date` and PostgreSQL write the same way. */
+const LATEST = Date.UTC(9999, 0);
+/** The wait for a job that is due by this machine's clock, and not yet by the database's. */
+const SKEW_RETRY_MS = 100;
+
+const through = (db: Db): PgBoss.Db => ({
+  executeSql: (text, values = []) => db.executeQuery(CompiledQuery.raw(text, values)),
+});
+
+/** A job that is due has no time to wait for, so it starts at once whatever the database's clock says. */
+const startOf = ({ run_at }: Ticket, now: number): Date => new Date(run_at <= now ? 0 : Math.min(run_at, LATEST));
+
+/** Makes or upgrades pg-boss's schema, one replica at a time. It runs its own transactions, so the lock is held beside them. */
+async function install(store: Store): Promise<(db: Db) => PgBoss> {
+  const { default: Boss } = await import("pg-boss");
+  const { rows } = await sql<{ name: string }>`select current_schema() as name`.execute(store.db);
+  // Its supervisor would take a job from a live process once a fixed time had passed, and some jobs run for days.
+  const options = { schema: `pgboss_${rows[0]?.name}`, supervise: false, schedule: false };
+  const bossOn = (db: Db): PgBoss => new Boss({ ...options, db: through(db) });
+  await store.transaction(async (db) => {
+    await sql`select pg_advisory_xact_lock(${INSTALL_LOCK})`.execute(db);
+    await bossOn(store.db).start();
+  });
+  return bossOn;
+}
+
+/**
+ * For PostgreSQL: pg-boss, with a queue for each kind. It runs on the connection of the step that calls it, so it needs
+ * no pool of its own, and a job is never handed out in the engine without a lease in the `jobs` table.
+ */
+export class PgBossEngine implements Engine {
+  readonly #store: Store;
+  readonly #bosses = new WeakMap<Db, PgBoss>();
+  #installed: ReturnType<typeof install> | undefined;
+
+  constructor(store: Store) {
+    this.#store = store;
+  }
+
+  async open(tx: Tx): Promise<void> {
+    const boss = await this.#boss(tx);
+    const jobs = await tx.db.selectFrom("jobs").select(["id", "kind", "key", "run_at", "owner"]).execute();
+    for (const name of new Set(jobs.map((job) => job.kind))) await boss.createQueue(name, { name, ...QUEUE_OPTIONS });
+    const waiting = jobs.filter((job) => job.owner === NOBODY && job.run_at !== NEVER);
+    // An id that pg-boss already holds is left as it is.
+    await boss.insert(
+      waiting.map((job) => ({ id: job.id, name: job.kind, data: { key: job.key }, startAfter: startOf(job, tx.now) })),
+    );
+  }
+
+  async schedule(tx: Tx, job: Ticket): Promise<void> {
+    await this.remove(tx, job);
+    if (job.run_at === NEVER) return;
+    const boss = await this.#boss(tx);
+    const { id, kind: name, key } = job;
+    const send = (): Promise<string | null> => boss.send(name, { key }, { id, startAfter: startOf(job, tx.now) });
+    if (await send()) return;
+    // A queue is a table, so a kind gets one with its first job. Steps run one at a time, so no replica races this.
+    await boss.createQueue(name, { name, ...QUEUE_OPTIONS });
+    await send();
+  }
+
+  async remove(tx: Tx, { kind, id }: Pick<Ticket, "id" | "kind">): Promise<void> {
+    await (await this.#boss(tx)).deleteJob(kind, id);
+  }
+
+  async take(tx: Tx, kind: string, limit: number): Promise<{ rows: JobRow[]; askAgainAt: number }> {
+    const handed = await (await this.#boss(tx)).fetch<{ key: string }>(kind, { batchSize: limit, priority: false });
+    const rows: JobRow[] = [];
+    // They come back in no order.
+    for (const { id, data } of handed.sort((a, b) => (a.id < b.id ? -1 : 1))) {
+      const [row] = await waitingJob(tx.db, { kind, key: data.key, id });
+      if (!row) await this.remove(tx, { kind, id });
+      // The database's clock is ahead of this machine's, which is the one that the job will read.
+      else if (row.run_at > tx.now) await this.schedule(tx, row);
+      else rows.push(row);
+    }
+    if (rows.length === limit) return { rows, askAgainAt: NEVER };
+    // pg-boss does not say when its next job is due. The rows do, which spares each replica polling each queue.
+    const next = await nextWaiting(tx.db, { kind, limit: rows.length + 1 });
+    const soonest = next.find((job) => !rows.some((row) => row.id === job.id))?.run_at ?? NEVER;
+    return { rows, askAgainAt: soonest > tx.now ? soonest : tx.now + SKEW_RETRY_MS };
+  }
+
+  async takeBack(tx: Tx, { kind, id }: Pick<Ticket, "id" | "kind">): Promise<void> {
+    await (await this.#boss(tx)).fail(kind, id, { message: "Its process died." });
+  }
+
+  /** One for each transaction, since `createQueue` takes no `db` option. */
+  async #boss({ db }: Tx): Promise<PgBoss> {
+    this.#installed ??= install(this.#store);
+    const boss = this.#bosses.get(db) ?? (await this.#installed)(db);
+    this.#bosses.set(db, boss);
+    return boss;
+  }
+}
