@@ -3,11 +3,14 @@ import { messageOf } from "../protocols/problem.ts";
 import { pruneSpend } from "./budget.ts";
 import { MEGABYTE } from "./config/core.ts";
 import type { Feature, Finding, Kernel } from "./feature.ts";
+import { pruneCredentials } from "./identity/retention.ts";
 import { prunePayloads } from "./log/retention.ts";
 
 const DAY_MS = 86_400_000;
 /** A replica that falls further behind than this drops all its caches. */
 const KEEP_CHANGES_MS = 600_000;
+/** At least this long, so that a person can still look up what a token was. */
+const KEEP_CREDENTIALS_DAYS = 30;
 const NOTIFY_AT_MOST_EVERY_MS = 2000;
 
 /** Only the latest is kept: each is checked to extend the one before. */
@@ -67,6 +70,8 @@ export const housekeeping: Feature = {
       checkpointed = committer.head.size;
       await storeCheckpoint(kernel);
     };
+    const forgetCredentials = (): Promise<void> =>
+      pruneCredentials(committer, Math.max(KEEP_CREDENTIALS_DAYS, kernel.config.retention.days) * DAY_MS);
     changes.on("credential", (id) => gate.cancel(({ chain }) => chain.some((link) => link.id === id)));
     changes.on("controls", () =>
       gate.cancel(
@@ -77,7 +82,8 @@ export const housekeeping: Feature = {
     notifyOfNewItems(kernel);
     return {
       async start() {
-        await tidy(kernel);
+        await Promise.all([tidy(kernel), forgetCredentials()]);
+        kernel.every(DAY_MS, "credentials", forgetCredentials);
         kernel.every(2000, "heartbeat", () => kernel.recovery.heartbeat());
         kernel.every(2000, "checkpoint", checkpoint);
         kernel.every(5000, "tidy", () => tidy(kernel));
