@@ -1,16 +1,22 @@
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { demoFeature } from "../support/demo-feature.ts";
 import { fixtureServer } from "../support/mcp.ts";
 import { initdb, startPostgres } from "../support/postgres.ts";
-import { makeProject, refusal } from "../support/project.ts";
+import { CLI, makeProject, refusal } from "../support/project.ts";
 
 const config = {
   roles: { staff: { allow: ["@demo", "s__echo", "s__count"], ask: ["s__peek", "s__wait"] } },
   agents: { coder: { roles: ["staff"] }, metered: { roles: ["staff"], budget: { callsPerDay: 40 } } },
   approvals: { holdSeconds: 0 },
 };
+
+/** Gives a program process ids of its own, as a container does. It takes Linux and root. */
+const CONTAIN = ["--pid", "--fork", "--kill-child", "--mount-proc"];
+const canContain = spawnSync("unshare", [...CONTAIN, "true"]).status === 0;
 
 describe.skipIf(!initdb)("replicas on PostgreSQL", () => {
   let postgres;
@@ -53,6 +59,22 @@ describe.skipIf(!initdb)("replicas on PostgreSQL", () => {
     await b.operator.call("approve", { id: (await b.operator.call("list_inbox"))[0].id });
     expect(await held).toEqual({ done: "send" });
   });
+
+  test.skipIf(!canContain)(
+    "a replica with the same host name, in a container, takes no live one for dead",
+    async () => {
+      const project = await newProject();
+      const node = await project.start();
+      const deaths = [];
+      node.kernel.changes.on("process", (id) => void deaths.push(id));
+      const serve = [...CONTAIN, process.execPath, CLI, "serve", "--port", "0", "--json"];
+      const contained = spawn("unshare", serve, { cwd: project.folder, env: project.env });
+      onTestFinished(() => void contained.kill("SIGKILL"));
+      await once(contained.stdout, "data");
+      await node.kernel.recovery.heartbeat();
+      expect(deaths).toEqual([]);
+    },
+  );
 
   test("three replicas under load keep every promise while they are killed and PostgreSQL crashes", async () => {
     const project = await newProject();

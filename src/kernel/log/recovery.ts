@@ -1,3 +1,4 @@
+import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { isAlive } from "../../platform/home.ts";
 import { shortId } from "../../platform/ids.ts";
@@ -9,10 +10,17 @@ import { callOf, type Entry } from "./entry.ts";
 /** A replica on another machine counts as dead after this long without a heartbeat. */
 const SILENCE_MS = 30_000;
 
+/** Names the processes whose ids this one can look up. Containers, and machines made from one image, can share a host name. */
+function pidScope(): string {
+  if (process.platform !== "linux") return hostname();
+  return `${readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim()} ${readlinkSync("/proc/self/ns/pid")}`;
+}
+
 /** Makes sure that every `started` entry gets an outcome: the real one, or `unknown` if its process died. */
 export class Recovery {
   /** This process, in `started` entries and wherever else work has an owner. */
   readonly processId = shortId();
+  readonly #host: string;
   readonly #store: Store;
   readonly #committer: Committer;
   /** The log's size before each open call started. */
@@ -22,6 +30,7 @@ export class Recovery {
 
   constructor(store: Store, committer: Committer) {
     [this.#store, this.#committer] = [store, committer];
+    this.#host = store.shared ? pidScope() : hostname();
   }
 
   /** Call it before appending a `started` entry, and what it gives once the outcome is committed. */
@@ -50,7 +59,7 @@ export class Recovery {
     const openFrom = this.#open.values().reduce((a, b) => Math.min(a, b), this.#committer.head.size);
     if (openFrom === this.#reported && !this.#store.shared && this.#committer.workingSince !== undefined) return;
     await this.#committer.commit(async (tx) => {
-      const self = { host: hostname(), pid: process.pid, seen_at: tx.now, open_from: openFrom };
+      const self = { host: this.#host, pid: process.pid, seen_at: tx.now, open_from: openFrom };
       await tx.db
         .insertInto("processes")
         .values({ id: this.processId, ...self })
@@ -70,7 +79,7 @@ export class Recovery {
   #isDead({ host, pid, seen_at }: Tables["processes"], now: number): boolean {
     // Silence while the store was away is nobody's fault. A copied store marks its processes as never seen.
     const heardUntil = seen_at && Math.max(seen_at, this.#committer.workingSince ?? now);
-    return !this.#store.shared || heardUntil < now - SILENCE_MS || (host === hostname() && !isAlive(pid));
+    return !this.#store.shared || heardUntil < now - SILENCE_MS || (host === this.#host && !isAlive(pid));
   }
 }
 
