@@ -115,6 +115,7 @@ export function makeProject({ config, files = {}, env = {}, cleanUp = onTestFini
     },
     /** A node in this process. `options` go to `startNode`: `features`, `now` and so on. */
     async start(options = {}) {
+      if (process.env.AMBIT_TEST_POSTGRES) options.now?.alsoIn?.(project.env.AMBIT_DATABASE_URL);
       const messages = [];
       const output = (line) =>
         process.env.AMBIT_TEST_VERBOSE ? process.stderr.write(line) : messages.push(JSON.parse(line));
@@ -162,10 +163,20 @@ export function refusal(call) {
 /** A clock that a test can move forward. */
 export function movableClock() {
   let offset = 0;
+  const databases = new Set();
+  // PostgreSQL times the jobs, so its `now()` is shadowed by one that moves too.
+  const move = (url) => {
+    const now = `select pg_catalog.now() + interval '${offset} milliseconds'`;
+    const shadow = `create or replace function public.now() returns timestamptz stable language sql as $$${now}$$`;
+    const prefer = `alter database "${new URL(url).pathname.slice(1)}" set search_path = public, pg_catalog`;
+    execFileSync("psql", ["-qXc", `${shadow}; ${prefer}`, url]);
+    databases.add(url);
+  };
   return {
-    now: () => Date.now() + offset,
+    now: Object.assign(() => Date.now() + offset, { alsoIn: (url) => url && move(url) }),
     advance(ms) {
       offset += ms;
+      for (const url of databases) move(url);
     },
   };
 }
