@@ -70,6 +70,18 @@ test("finds a name inside a dotted one, exact versions, words with optional vowe
   expect(await found(coder, "pears, and apples or pears")).toEqual(["docs/y.md", "docs/x.md"]);
 });
 
+test("finds a Vietnamese word of several syllables, typed with or without accents", async () => {
+  const { coder } = await startWithDocs({
+    "docs/computer.md": "Mỗi nhân viên mới được cấp một máy tính và một màn hình trong tuần đầu tiên.",
+    "docs/luck.md": "Tình may.",
+    "docs/project.md": "Kế hoạch của dự án được duyệt vào tháng sau.".normalize("NFD"),
+    "docs/meal.md": "Ăn đủ.",
+  });
+  const expected = { "may tinh": "computer", "Máy tính": "computer", "du an": "project", "DỰ ÁN": "project" };
+  for (const [query, name] of Object.entries(expected))
+    expect((await found(coder, query))[0], query).toBe(`docs/${name}.md`);
+});
+
 test("reads files as people save them, and names each one that it cannot read", async () => {
   const clean = "# Tax\n\nRate is nine.\n";
   const { coder } = await startWithDocs(

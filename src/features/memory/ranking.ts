@@ -3,7 +3,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Caller } from "../../kernel/identity/caller.ts";
 import type { Db } from "../../platform/store/store.ts";
 import { Postings } from "../../services/sources/library/postings.ts";
-import { isStopWord, termsOf } from "../../services/sources/library/terms.ts";
+import { termsOf, termsOfQuery } from "../../services/sources/library/terms.ts";
 import { type Access, type Memory, type MemoryType, mayRecall, memoriesIn, rowsAfter } from "./memories.ts";
 
 export interface Wanted {
@@ -151,12 +151,10 @@ export class Ranking {
 
   /** Adds BM25 to `#relevance`, with each word counted once in a memory. */
   #match(query: string, shelves: readonly Shelf[], open: Uint8Array): void {
-    const all = [...new Set(termsOf(query))];
-    const terms = all.every(isStopWord) ? all : all.filter((term) => !isStopWord(term));
     const count = shelves.reduce((sum, shelf) => sum + shelf.count, 0);
     const perWord = (K1 * B * count) / shelves.reduce((sum, shelf) => sum + shelf.words, 0);
     const [relevance, { words }] = [this.#relevance, this.#slots];
-    for (const term of terms.slice(0, MAX_QUERY_TERMS)) {
+    for (const [term] of termsOfQuery(query, MAX_QUERY_TERMS)) {
       const holders = this.#holdersOf(term, open);
       const worth = (K1 + 1) * Math.log(1 + (count - holders.length + 0.5) / (holders.length + 0.5));
       for (let at = 0; at < holders.length; at++) {

@@ -1,7 +1,7 @@
 /** BM25 over passages. */
 import { byPath } from "../paths.ts";
 import { type Indexed, REPEATS, type Shard } from "./shard.ts";
-import { identifiersIn, isStopWord, termsOf } from "./terms.ts";
+import { termsOfQuery } from "./terms.ts";
 
 const K1 = 1.2;
 const B = 0.75;
@@ -49,16 +49,6 @@ export class Best {
   }
 }
 
-/** Each term with its count. In a long query, the repeated ones say what it is about. */
-function queryTerms(query: string): [string, number][] {
-  // An identifier counts twice, so that it comes before prose that has its parts.
-  const terms = [...termsOf(query), ...identifiersIn(query)];
-  const telling = terms.filter((term) => !isStopWord(term));
-  const counts = new Map<string, number>();
-  for (const term of telling.length > 0 ? telling : terms) counts.set(term, (counts.get(term) ?? 0) + 1);
-  return [...counts].slice(0, MOST_QUERY_TERMS);
-}
-
 function passagesWith(term: string, { postings, owners, passages }: Shard): number {
   if (owners.length === passages) return postings.count(term);
   let count = 0;
@@ -76,7 +66,7 @@ export function rank(shards: readonly Shard[], query: string, limit: number, onl
   const passages = total((shard) => shard.passages);
   const perLength = (K1 * B * passages) / total((shard) => shard.totalLength);
   const rarity = new Map(
-    queryTerms(query).map(([term, count]) => {
+    termsOfQuery(query, MOST_QUERY_TERMS).map(([term, count]) => {
       const found = total((shard) => passagesWith(term, shard));
       return [term, (Math.log(1 + (passages - found + 0.5) / (found + 0.5)) * count * (K3 + 1)) / (K3 + count)];
     }),

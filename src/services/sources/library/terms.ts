@@ -1,6 +1,6 @@
 /** Turns text into the terms that the index holds. Documents and queries go through the same steps. */
 import { stemmer } from "stemmer";
-import { isAscii, plainLetters, withoutMarks } from "../folding.ts";
+import { folded, isAscii, plainLetters, withoutMarks } from "../folding.ts";
 
 /** Scripts that are written without spaces, and Hangul, whose words take their particles with them. */
 const UNSPACED =
@@ -10,6 +10,10 @@ const WORD = /[\p{L}\p{N}\p{M}]{1,200}(?:[_.-]_?[\p{L}\p{N}\p{M}]{1,200}){0,12}/
 const ASCII_WORD = /[A-Za-z0-9]{1,200}(?:[_.-]_?[A-Za-z0-9]{1,200}){0,12}/g;
 const PART_GAP = /[_.-]+|(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})|(?<=\p{L})(?=\p{N})|(?<=\p{N})(?=\p{L})/u;
 const HAN = /\p{sc=Han}|\p{sc=Hangul}/u;
+/** Letters that only Vietnamese has, composed or not. */
+const VIETNAMESE = /[ơưƠƯ\u1ea0-\u1ef9]|\u0309|\u031b|\u0323/;
+/** A word no longer than a Vietnamese syllable, and the one after it. */
+const SYLLABLES = /\b([a-z]{1,7})\s+(?=([a-z]{1,7})\b)/g;
 const KNOWN_WORDS = 100_000;
 
 const STOP_WORDS = new Set(
@@ -27,7 +31,7 @@ function stem(word: string): string {
   return /^[a-z]+$/.test(plain) ? stemmer(plain) : plain;
 }
 
-export const isStopWord = (term: string): boolean => term.startsWith("_");
+const isStopWord = (term: string): boolean => term.startsWith("_");
 
 /** Without its gaps, so that `max_size` is `maxSize`. Digits stay apart: 1.10 is not 11.0. */
 const whole = (word: string): string => word.replace(/(?<!\d)[_.-]+|[_.-]+(?![\d_.-])/g, "").replace(/[_-]/g, ".");
@@ -61,13 +65,18 @@ function addPairs(run: string, terms: string[]): void {
 }
 
 /** The one term of each name that is written as in code, with capitals or underscores inside it. */
-export function identifiersIn(text: string): string[] {
+function identifiersIn(text: string): string[] {
   const names = (withoutMarks(text).match(WORD) ?? []).flatMap((word) => word.split("."));
   return names.filter((name) => /\p{Ll}\p{Lu}|_/u.test(name)).map((name) => stem(whole(name)));
 }
 
+/** Vietnamese spaces each syllable of a word, and without its accents a syllable alone says little. */
+function syllablePairs(text: string): string[] {
+  return Array.from(folded(text).matchAll(SYLLABLES), ([, first, second]) => `${first}+${second}`);
+}
+
 /** In the order of the text. */
-export function termsOf(text: string): string[] {
+function wordTerms(text: string): string[] {
   const terms: string[] = [];
   if (isAscii(text)) {
     addWords(text, ASCII_WORD, terms);
@@ -78,4 +87,22 @@ export function termsOf(text: string): string[] {
     else addPairs(part, terms);
   }
   return terms;
+}
+
+/** The terms to index a text under. */
+export function termsOf(text: string): string[] {
+  return VIETNAMESE.test(text) ? wordTerms(text).concat(syllablePairs(text)) : wordTerms(text);
+}
+
+/**
+ * The terms to look for, each with its count: in a long query, the repeated ones say what it is about. Stop words
+ * count only if there are no others. An identifier counts twice, so that it comes before prose that has its parts.
+ */
+export function termsOfQuery(query: string, most: number): [term: string, count: number][] {
+  const words = [...wordTerms(query), ...identifiersIn(query)];
+  const telling = words.every(isStopWord) ? words : words.filter((term) => !isStopWord(term));
+  const counts = new Map<string, number>();
+  // Typed without accents, Vietnamese cannot be told from other text. Only Vietnamese documents have the pairs.
+  for (const term of [...telling, ...syllablePairs(query)]) counts.set(term, (counts.get(term) ?? 0) + 1);
+  return [...counts].slice(0, most);
 }
