@@ -1,8 +1,10 @@
+import { spawnSync } from "node:child_process";
 import { mkdirSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { hookOf } from "../host/support.ts";
-import { refusal } from "../support/project.ts";
+import { makeProject, refusal } from "../support/project.ts";
 import { attempt, BASE, example, withPolicy } from "./support.ts";
 
 const forbid = (condition, annotations = "") =>
@@ -172,4 +174,10 @@ test("the examples bind a coding client's own tools, and text that is edited is 
   expect(await rule("host__read", { path: at("src/../.env") })).toBe("policy:no-env-files");
   expect(await rule("host__shell", { command: "ls && git  push -f" })).toBe("policy:no-force-push");
   expect(await rule("host__shell", { command: "cat .env" })).toBe("policy:unfamiliar-command");
+});
+
+test("the node lives on when V8 discards optimised code during a decision", () => {
+  const { folder, env } = makeProject({ config: { policies: ["p.cedar"] }, files: { "p.cedar": forbid("false") } });
+  const args = ["--allow-natives-syntax", join(import.meta.dirname, "discard-during-cedar.js")];
+  expect(spawnSync(process.execPath, args, { cwd: folder, env })).toMatchObject({ status: 0, signal: null });
 });

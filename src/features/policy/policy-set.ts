@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { type Context, preparsePolicySet, statefulIsAuthorized } from "@cedar-policy/cedar-wasm/nodejs";
 import type { Action } from "../../kernel/action.ts";
 import type { Usage } from "../../kernel/budget.ts";
@@ -8,6 +9,10 @@ import { clip } from "../../protocols/text.ts";
 import type { Policy } from "./parse.ts";
 import { ATTRIBUTES, actionOf, clockIn, contextsOf, principalsOf } from "./request.ts";
 import { resolvePath, shellCommands, writtenPaths } from "./subjects.ts";
+
+// V8 in Node 20 aborts the process if it discards optimised code while that code is inside an inlined WebAssembly call
+// that returns an object, as Cedar's do. Under load that happens within some thousand decisions.
+setFlagsFromString("--no-turbo-inline-js-wasm-calls");
 
 /** The policies for one action that are evaluated together: once, or once for each path or command. */
 interface Group {
