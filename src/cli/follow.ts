@@ -14,6 +14,7 @@ type View = ResultOf<"get_workflow">;
 const POLL_MS = 200;
 /** How long to wait for a node that has stopped to come back. */
 const RESTART_MS = 120_000;
+const OWN_CALLS = ["run_task", "merge_task"];
 const AWAY = new Set(["unreachable", "not_running", "unavailable", "log_unavailable"]);
 
 class Follower {
@@ -44,7 +45,8 @@ class Follower {
       if (error?.code === "branch_checked_out") this.#show(`held ${id}`, `  ${error.message}`);
     if (view.finished) return view;
     for (const item of await client.call("list_inbox")) {
-      if (isObject(item.input) && item.input.workflow === this.#id && item.kind !== "call")
+      const own = item.kind !== "call" || OWN_CALLS.includes(item.action);
+      if (own && isObject(item.input) && (item.input.workflow ?? item.input.group) === this.#id)
         await this.#decide(client, item);
     }
     return undefined;
@@ -56,7 +58,7 @@ class Follower {
   }
 
   async #decide(client: AmbitClient, item: InboxItem): Promise<void> {
-    const { id, kind } = item;
+    const [id, kind] = [item.id, item.kind === "call" ? `call ${item.action}` : item.kind];
     if (!hasTerminal())
       return this.#show(id, `The ${kind} waits for you. See it with: ambit inbox. Then: ambit approve ${id}`);
     warn(describeItem(item));

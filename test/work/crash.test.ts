@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { onBothStores } from "../support/postgres.ts";
-import { ended, hasSandbox, makeRepository, soon, startPlan, statuses } from "../support/work.ts";
+import { ended, hasSandbox, makeRepository, pending, soon, startPlan, statuses } from "../support/work.ts";
 
 const linesOf = (file) => (existsSync(file) ? readFileSync(file, "utf8").split("\n").filter(Boolean) : []);
 
@@ -89,7 +89,7 @@ test.each(hasSandbox ? ["sh", "boxed"] : ["sh"])(
     try {
       project.write("../draft", "first run");
       renameSync(join(project.root, "draft"), go);
-      await soon(() => readdirSync(join(project.home, "runs", task)).join()).toContain(".done");
+      await soon(() => readdirSync(join(project.home, "runs", task))).toContain("1-1.done");
     } finally {
       await first.stop("SIGKILL");
     }
@@ -98,6 +98,31 @@ test.each(hasSandbox ? ["sh", "boxed"] : ["sh"])(
     expect(project.git("show", `${branch}:a`)).toBe("first run");
   },
 );
+
+test("a Planner that answers just before a crash is not asked again", async () => {
+  const project = makeRepository({
+    config: { runners: { plans: { command: "./plan.sh", sandbox: false } } },
+    files: { "plan.sh": "#!/bin/sh\necho waiting >&2; until test -f ~/go; do sleep 0.02; done; cat ~/go\n" },
+  });
+  const plan = (file) => JSON.stringify({ tasks: [{ id: file, prompt: "-" }] });
+  const first = await project.serve();
+  const { id } = await first.operator.call("start_workflow", { goal: "Anything", runner: "plans" });
+  const [{ id: task }] = await first.operator.call("list_tasks");
+  await soon(async () => (await first.operator.call("task_output", { id: task })).output).toContain("waiting");
+  process.kill(first.pid, "SIGSTOP");
+  try {
+    project.write("../draft", plan("first"));
+    renameSync(join(project.root, "draft"), join(project.userHome, "go"));
+    await soon(() => readdirSync(join(project.home, "runs", task))).toContain("1-1.done");
+  } finally {
+    await first.stop("SIGKILL");
+  }
+  project.write("../home/go", plan("second"));
+  expect((await pending(await project.serve(), "plan")).input).toMatchObject({
+    workflow: id,
+    tasks: [{ id: "first" }],
+  });
+});
 
 test.skipIf(process.platform !== "linux")(
   "a hard stop ends every process, holds the work, and a resume finishes it",
@@ -114,7 +139,12 @@ test.skipIf(process.platform !== "linux")(
     );
     await soon(() => alive(`sleep\0${mark}`).length).toBe(3 * runners.length);
     const credentials = () =>
-      node.kernel.store.db.selectFrom("credentials").select("revoked_at").where("agent", "like", "runner:%").execute();
+      node.kernel.store.db
+        .selectFrom("credentials")
+        .select("revoked_at")
+        .where("agent", "like", "runner:%")
+        .where("token_hash", "is not", null)
+        .execute();
 
     await node.operator.call("halt");
     await soon(() => alive(mark)).toEqual([]);

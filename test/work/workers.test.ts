@@ -132,7 +132,7 @@ describe.skipIf(!initdb)("workers", { timeout: 120_000 }, () => {
     project.write("../go", "");
     const merge = await pending(node, "merge");
     const [task] = readdirSync(join(a.home, "runs"));
-    await soon(() => readdirSync(join(a.home, "runs", task)).join()).toContain(".done");
+    await soon(() => readdirSync(join(a.home, "runs", task))).toContain("1-1.done");
     frozen.kill("SIGCONT");
     await soon(() => readdirSync(join(a.home, "runs"))).toEqual([]);
     expect(project.git("ls-remote", "origin", `ambit/enclave/${task}`)).toContain(merge.input.commit);

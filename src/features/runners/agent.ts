@@ -45,7 +45,7 @@ export function agentRunner(models: Models): { kind: RunnerKind; actions: readon
     const { text } = await models.runAgent({
       as: { credential },
       via: "job",
-      parent: run.task.trace,
+      parent: run.trace,
       cancellation: run.cancellation,
       model: model.name,
       system: SYSTEM,

@@ -52,7 +52,7 @@ export class SubscriptionMeter {
     this.#charged = { tokens: this.#charged.tokens + tokens, usd: this.#charged.usd + usd };
     const charge = async (): Promise<void> => {
       const as = { credential: this.#credential };
-      const request = { as, action: "model_usage", input: { tokens, usd }, via: "job", parent: this.#run.task.trace };
+      const request = { as, action: "model_usage", input: { tokens, usd }, via: "job", parent: this.#run.trace };
       unwrap(await this.#kernel.gate.call(request));
       // Starting again costs more tokens than going on, so the rate ends a run only where no dollar cap can.
       await this.#requireRoom(total.usd === undefined ? [this.#meter.rateAccount()] : []);

@@ -8,7 +8,7 @@ import { type Call, defineAction } from "../../kernel/action.ts";
 import { plainText } from "../../kernel/actions/common.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
 import { AmbitError } from "../../protocols/problem.ts";
-import type { Run } from "../../services/tasks/index.ts";
+import { isConfined, type Run } from "../../services/tasks/index.ts";
 
 const MAX_FILE_BYTES = 8 * 1024 * 1024;
 const MAX_LISTED = 1000;
@@ -28,8 +28,6 @@ async function readWhole(file: string): Promise<string> {
   if (stats.size > MAX_FILE_BYTES) throw new AmbitError("too_large", "The file is over 8 MB. Use the shell.");
   return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(await readFile(file));
 }
-
-const isSealed = ({ settings }: Run): boolean => settings.sandbox && settings.network.length === 0;
 
 /** `runs` holds the built-in agent's live runs, by credential. */
 export function workTools(runs: ReadonlyMap<string, Run>) {
@@ -63,12 +61,12 @@ export function workTools(runs: ReadonlyMap<string, Run>) {
       destructive: !sealed,
       offeredTo(caller) {
         const run = runs.get(caller.run);
-        return run !== undefined && isSealed(run) === sealed;
+        return run !== undefined && isConfined(run.settings) === sealed;
       },
       input: z.object({ command: plainText(100_000) }),
       async run({ command }, call) {
         const run = runOf(call);
-        if (sealed && !isSealed(run)) throw new AmbitError("forbidden", "Use work_shell_online.");
+        if (sealed && !isConfined(run.settings)) throw new AmbitError("forbidden", "Use work_shell_online.");
         const { code, tail } = await run.exec({ command: "sh", args: ["-c", command] });
         return { exitCode: code, output: tail };
       },

@@ -152,7 +152,7 @@ export class Dispatch {
     }
     const unmoved = route(session).lockKey === lock.key;
     // A card speaks of files that a run which then failed, or was killed, has not handed over.
-    const cutShort = error && task.trace !== undefined && session.latest?.kind === "card";
+    const cutShort = error && task.launches > 0 && session.latest?.kind === "card";
     if (unmoved && error && RETRIED.has(error.code) && session.failures < ATTEMPTS) {
       await this.#later(tx, session, FIRST_RETRY_MS * 2 ** (session.failures - 1), false);
     } else if (unmoved || cutShort) {

@@ -5,7 +5,7 @@ import type { DecisionHandler, InboxItem } from "../../kernel/inbox/inbox.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import { AmbitError, messageOf } from "../../protocols/problem.ts";
 import { type Job, jobs } from "../../services/jobs/index.ts";
-import { type Task, type Tasks, tasks } from "../../services/tasks/index.ts";
+import { Refused, type Task, type Tasks, tasks } from "../../services/tasks/index.ts";
 import { askForBudget, BUDGET_DECISION } from "./budget.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { type Alarm, FAILURE_DECISION, Flow, PLAN_DECISION } from "./flow.ts";
@@ -27,7 +27,7 @@ export class Engine {
   readonly checkpoints: Checkpoints;
   readonly decisions: Parts["decisions"];
   readonly #steps: Steps;
-  readonly #mergeQueue: MergeQueue;
+  readonly mergeQueue: MergeQueue;
 
   constructor(kernel: Kernel) {
     [this.kernel, this.tasks, this.checkpoints] = [kernel, kernel.use(tasks), new Checkpoints(kernel)];
@@ -40,6 +40,7 @@ export class Engine {
     });
     const merges = kernel.use(jobs).register<null>({
       name: "workflow-merge",
+      admit: async (tx, { key }) => this.mergeQueue.merge.wait(tx, (await loadWorkflow(tx.db, key)).held),
       run: (job) => this.#merge(job),
       failed: (tx, { key }, error) => {
         const failure = { code: error instanceof AmbitError ? error.code : "merge_failed", message: messageOf(error) };
@@ -53,7 +54,7 @@ export class Engine {
         this.change(tx, job.payload.workflow, (workflow) => this.#ring(tx, workflow, job.payload)),
     });
     this.#steps = new Steps(this.tasks, submit, merges);
-    this.#mergeQueue = new MergeQueue(kernel, this.tasks, this.#steps);
+    this.mergeQueue = new MergeQueue(kernel, this.tasks, this.#steps, merges);
     this.flow = new Flow({
       kernel,
       tasks: this.tasks,
@@ -138,13 +139,19 @@ export class Engine {
     await this.flow.settle(tx, workflow);
   }
 
-  async #merge({ key, commit }: Job<null>): Promise<(tx: Tx) => Promise<unknown>> {
+  async #merge({ key, commit, cancellation }: Job<null>): Promise<(tx: Tx) => Promise<unknown>> {
     const workflow = await loadWorkflow(this.kernel.store.db, key);
     const step = await loadStep(this.kernel.store.db, key, workflow.merging ?? "");
     try {
-      const move = await this.#mergeQueue.work(workflow, step);
+      const move = await this.mergeQueue.work(workflow, step, cancellation);
       return (tx) => this.#moveMerging(tx, key, move);
     } catch (error) {
+      if (error instanceof Refused) {
+        const { held, deferral } = error;
+        if (held) await commit((tx) => this.change(tx, key, (now) => Object.assign(now, { held })));
+        if (deferral) throw deferral;
+        return (tx) => this.#moveMerging(tx, key, (...all) => this.#steps.advance(...all, "failed", error));
+      }
       const message = `${workflow.git?.branch} is checked out. Switch that checkout to another branch, and the merge goes on.`;
       const noted = { ...step, error: { code: "branch_checked_out", message } };
       if (error instanceof BranchInUse && !step.error)

@@ -5,7 +5,7 @@ import type { Tx } from "../../kernel/log/committer.ts";
 import type { Db } from "../../platform/store/store.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import type { Queue } from "../../services/jobs/index.ts";
-import type { Failure, Submit, Task, Tasks } from "../../services/tasks/index.ts";
+import { type Failure, type Submit, type Task, type Tasks, withdrawHeld } from "../../services/tasks/index.ts";
 import { budgetKey } from "./budget.ts";
 import type { Checkpoint, Checkpoints } from "./checkpoints.ts";
 import { mergeKey } from "./merge-queue.ts";
@@ -115,6 +115,8 @@ export class Flow {
     }
     Object.assign(workflow, { undone: workflow.undone + workflow.open, open: 0 });
     await merges.cancel(tx, workflow.id);
+    await withdrawHeld(kernel, tx, workflow.held);
+    workflow.held = undefined;
     for (const key of [`plan:${workflow.id}`, mergeKey(workflow.id)]) await kernel.inbox.withdraw(tx, key);
     await this.#finish(tx, workflow, error);
   }

@@ -23,7 +23,7 @@ export const work: Feature = {
   migrations: workMigrations,
   create(kernel) {
     const engine = new Engine(kernel);
-    const actions = factories.flatMap<Action>((factory) => factory(engine));
+    const actions = [...factories.flatMap<Action>((factory) => factory(engine)), engine.mergeQueue.merge.action];
     return { actions, decisions: engine.decisions, routes: orchestratorRoutes };
   },
 };

@@ -1,9 +1,12 @@
 /** The git side of the merge queue. It works on objects and on the workflow's own branch, and never in a checkout. */
+
+import { z } from "zod";
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
+import type { Cancellation } from "../../platform/cancellation.ts";
 import { clip } from "../../protocols/text.ts";
-import { Deferral } from "../../services/jobs/index.ts";
-import type { Git, Tasks } from "../../services/tasks/index.ts";
+import { Deferral, type Queue } from "../../services/jobs/index.ts";
+import { type Git, JobAction, type Task, type Tasks } from "../../services/tasks/index.ts";
 import { reviewerPrompt, verdictJsonSchema } from "./roles.ts";
 import { type Errand, runnerOf, type Steps, titleOf } from "./steps.ts";
 import { type Step, saveStep, type Workflow } from "./tables.ts";
@@ -19,21 +22,37 @@ export const mergeKey = (workflow: string): string => `merge:${workflow}`;
 const SHOWN_CHARACTERS = 1_000_000;
 const CHECKED_OUT_RETRY_MS = 3000;
 
+const mergeInput = z.object({
+  workflow: z.string(),
+  task: z.string(),
+  branch: z.string(),
+  commit: z.string(),
+  files: z.array(z.string()),
+});
+
 export class MergeQueue {
+  readonly merge: JobAction<z.output<typeof mergeInput>>;
   readonly #kernel: Kernel;
   readonly #tasks: Tasks;
   readonly #steps: Steps;
 
-  constructor(kernel: Kernel, tasks: Tasks, steps: Steps) {
+  constructor(kernel: Kernel, tasks: Tasks, steps: Steps, queue: Queue<null>) {
     [this.#kernel, this.#tasks, this.#steps] = [kernel, tasks, steps];
+    this.merge = new JobAction(kernel, queue, {
+      name: "merge_task",
+      description: "Move a workflow's branch to a change that is proved and approved. Only the node calls it.",
+      input: mergeInput,
+      // Work that has been paid for lands, whatever is left of the budget.
+      cost: () => ({}),
+    });
   }
 
   /** Does the slow part of the step's status. It is safe to repeat after a crash. */
-  async work(workflow: Workflow, step: Step): Promise<Move> {
+  async work(workflow: Workflow, step: Step, cancellation: Cancellation): Promise<Move> {
     const branch = workflow.git as Branch;
     const [git, commit] = [this.#tasks.enclaves.git(branch.repository), step.commit as string];
     if (step.status === "rebasing") return this.#rebase(git, workflow, step, branch.head, commit);
-    if (step.status === "landing") return this.#land(git, branch, commit);
+    if (step.status === "landing") return this.#land(git, workflow, step, cancellation);
     const diff = await git.diff(branch.head, commit);
     if (step.status === "reviewing") return this.#review(branch, diff);
     return this.#ask(branch, diff, await git.changedFiles(branch.head, commit));
@@ -107,26 +126,34 @@ export class MergeQueue {
     };
   }
 
-  async #land(git: Git, { branch, head }: Branch, commit: string): Promise<Move> {
+  async #land(git: Git, workflow: Workflow, step: Step, cancellation: Cancellation): Promise<Move> {
+    const [{ branch, head }, commit] = [workflow.git as Branch, step.commit as string];
     await git.obtain(head, commit);
     const tip = await git.commitOf(`refs/heads/${branch}`);
     if (tip && tip !== head && tip !== commit && !(await git.lags(tip, head))) {
       await git.offer(tip);
       // Someone has committed to the branch by hand. Their work stays, and the change goes on top of it.
-      return (tx, workflow, step) => {
-        (workflow.git as Branch).head = tip;
-        return this.#steps.advance(tx, workflow, step, "moved");
+      return (tx, now, same) => {
+        (now.git as Branch).head = tip;
+        return this.#steps.advance(tx, now, same, "moved");
       };
     }
     const checkouts = (await git.run(["worktree", "list", "--porcelain"])).split("\n");
     if (tip !== commit && checkouts.includes(`branch refs/heads/${branch}`)) {
       throw new BranchInUse({ ms: CHECKED_OUT_RETRY_MS });
     }
-    await git.publish(branch, commit);
-    await git.setBranch(branch, commit, tip);
-    return (tx, workflow, step) => {
-      (workflow.git as Branch).head = commit;
-      return this.#steps.advance(tx, workflow, step, "passed");
+    if (tip !== commit) {
+      const task = (await this.#tasks.get(step.tasks[0] as string)) as Task;
+      const detail = { workflow: workflow.id, task: step.id, commit };
+      const input = { ...detail, branch, files: await git.changedFiles(head, commit) };
+      await this.merge.pass(task, { input, detail, cancellation, approval: workflow.held }, async () => {
+        await git.publish(branch, commit);
+        await git.setBranch(branch, commit, tip);
+      });
+    }
+    return (tx, now, same) => {
+      (now.git as Branch).head = commit;
+      return this.#steps.advance(tx, now, same, "passed");
     };
   }
 }

@@ -157,7 +157,7 @@ export class Steps {
 
   /** Frees what a finished step held, and lets those that need it start, or skips them. */
   async #close(tx: Tx, workflow: Workflow, step: Step): Promise<void> {
-    if (workflow.merging === step.id) workflow.merging = undefined;
+    if (workflow.merging === step.id) Object.assign(workflow, { merging: undefined, held: undefined });
     if (step.status === "done" && step.enclave)
       await this.#tasks.enclaves.reclaim(tx, step.enclave, step.spent ?? step.commit);
     if (step.status === "done" && step.commit !== step.base) {

@@ -48,6 +48,8 @@ export interface Workflow {
   undone: number;
   /** The step that holds the merge queue. */
   merging?: string;
+  /** The inbox item that a rule holds its merge for. */
+  held?: string;
   /** The checks of the latest merged steps, with the commit that each was merged as. */
   merged: { readonly commit: string; readonly check?: string }[];
   approval?: Approval;

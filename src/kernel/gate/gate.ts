@@ -109,7 +109,7 @@ export class Gate {
   async close(graceMs: number): Promise<void> {
     this.#closed = true;
     for (const passage of this.#inFlight.values())
-      if (passage.approval && !passage.admitted) passage.cancellation.cancel();
+      if (passage.request.resumable || (passage.approval && !passage.admitted)) passage.cancellation.cancel();
     await this.#idle(graceMs);
     this.cancel(() => true);
     await this.#idle(1000);

@@ -23,6 +23,8 @@ export interface Request {
   /** In place of `approvals.holdSeconds`. A durable job gives 0, and comes back with `approvalId`. */
   readonly holdSeconds?: number;
   readonly approvalId?: string;
+  /** Its job takes it up again after a restart, so a node that stops cancels it at once. */
+  readonly resumable?: boolean;
 }
 
 export interface Success {

@@ -132,22 +132,21 @@ export const BUILT_IN_TYPES: readonly AgentType[] = [
   },
 ];
 
-/** Reading, and asking a person for a credential, are open to every type that does not forbid them. */
 /** The action type of a model call. It is how an agent thinks, so a type bounds it only by forbidding it. */
 export const INFERENCE = "Infer";
 
+/** The action type of a task's launch and of its merge, which the node does for an agent of any type. */
+export const DISPATCH = "Dispatch";
+
+const OPEN_TO_ALL = [INFERENCE, DISPATCH, "RequestCredential"];
+
+/** Reading, and asking a person for a credential, are open to every type that does not forbid them. */
 export function typeAllows(
   { allowed, forbidden }: AgentType,
   { actionType, effect }: Pick<Action, "actionType" | "effect">,
 ): boolean {
   if (forbidden.includes(actionType)) return false;
-  return (
-    allowed === "any" ||
-    effect === "read" ||
-    actionType === INFERENCE ||
-    allowed.includes(actionType) ||
-    actionType === "RequestCredential"
-  );
+  return allowed === "any" || effect === "read" || allowed.includes(actionType) || OPEN_TO_ALL.includes(actionType);
 }
 
 /** The type that a credential such as `PlannerCapability` is for, if it is for one. */

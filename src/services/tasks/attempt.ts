@@ -1,7 +1,6 @@
-import { existsSync } from "node:fs";
 import { hostname } from "node:os";
+import type { Call } from "../../kernel/action.ts";
 import type { Kernel } from "../../kernel/feature.ts";
-import type { Caller } from "../../kernel/identity/caller.ts";
 import { issueCredential, newToken, revokeCredential } from "../../kernel/identity/credentials.ts";
 import { Cancellation } from "../../platform/cancellation.ts";
 import { AmbitError } from "../../protocols/problem.ts";
@@ -11,7 +10,9 @@ import { SHARED } from "./enclaves/exchange.ts";
 import { removeFolder } from "./enclaves/worktree.ts";
 import { describeExit, type Exit, type Launcher, type Program } from "./launch/launcher.ts";
 import type { Place } from "./launch/sandbox.ts";
+import { witnessedAnswer } from "./launch/witness.ts";
 import { Output } from "./output.ts";
+import { principalOf } from "./principal.ts";
 import { prove, requirePass, shellArguments } from "./proof.ts";
 import { Hopeless, type Run, type Runner } from "./runner.ts";
 import type { RunnerSettings } from "./settings.ts";
@@ -35,6 +36,7 @@ export class Attempt implements Run {
   readonly task: Task;
   readonly settings: RunnerSettings;
   readonly cancellation = new Cancellation();
+  trace: string | undefined;
   readonly #shop: Workshop;
   readonly #job: Job<unknown>;
   readonly #runner: Runner;
@@ -84,16 +86,18 @@ export class Attempt implements Run {
   }
 
   /** Resolves once the work is proved, with `task.text` and `task.commit` set. */
-  async perform(parent: Caller, origin: Origin | undefined): Promise<void> {
+  async perform(call: Call, origin: Origin | undefined): Promise<void> {
+    this.trace = call.id;
     const seconds = this.task.spec.timeoutSeconds ?? this.settings.timeoutSeconds;
     const timer = setTimeout(
       () => this.stop(new AmbitError("timeout", `It was ended after ${seconds} s.`)),
       seconds * 1000,
     );
-    const accounts = accountsOf(this.#shop.kernel, this.task, parent).filter(capsWallTime);
+    const accounts = call.caller.accounts.filter(capsWallTime);
     let settle: (() => Promise<void>) | undefined;
     try {
       if (accounts.length > 0) settle = await meterWallTime(this.#shop.kernel, accounts, (error) => this.stop(error));
+      if (this.task.spec.cleanup) await this.#record({ owesCleanup: true });
       await this.#work(origin);
     } catch (error) {
       throw this.#stoppedBy ?? error;
@@ -103,18 +107,19 @@ export class Attempt implements Run {
     }
   }
 
-  /** After a crash: a script that had exited unnoticed is not run again, if its work is in its files and not in its answer. */
+  /** After a crash: a script that had exited unnoticed is not run again. */
   async recover(origin: Origin | undefined): Promise<void> {
-    const { workspace } = this.task.spec;
-    if (this.task.answered || !workspace || workspace.lookOnly || origin?.judge?.(this.task, "")) return;
-    if (existsSync(receiptOf(this.#shop.kernel, this.task))) await this.#record({ answered: true, text: "" });
+    const { kernel } = this.#shop;
+    const text = this.task.answered ? undefined : await witnessedAnswer(receiptOf(kernel, this.task));
+    if (text !== undefined && !origin?.judge?.(this.task, text))
+      await this.#record({ answered: true, text: kernel.secrets.redact(text) });
   }
 
   /** Runs the declared clean-up step, which no kill switch stops, and removes the run's own folders. */
   async close(): Promise<void> {
     this.cancellation.cancel();
     try {
-      if (this.task.spec.cleanup) await this.#cleanUp(this.task.spec.cleanup);
+      if (this.task.owesCleanup && this.task.spec.cleanup) await this.#cleanUp(this.task.spec.cleanup);
     } finally {
       await this.#output.close();
       if (this.#place || this.task.runs) await removeFolder(scratchOf(this.#shop.kernel, this.task));
@@ -151,8 +156,9 @@ export class Attempt implements Run {
     const complaint = origin?.judge?.(task, text);
     if (complaint) throw new AmbitError("bad_answer", complaint);
     task.text = this.#shop.kernel.secrets.redact(text);
-    // From here a crash costs only the proof. With nothing to prove, the task's last step records the answer.
-    if (this.#site || task.spec.checks || task.spec.cleanup) await this.#record({ answered: true, text: task.text });
+    // From here a crash costs only the proof. A run with no files and nothing to prove has its last step next.
+    if (this.#site || this.#place || task.spec.checks || task.spec.cleanup)
+      await this.#record({ answered: true, text: task.text });
   }
 
   async #openSite(): Promise<Site | undefined> {
@@ -212,11 +218,9 @@ export class Attempt implements Run {
 
   async #issue(): Promise<{ id: string; token: string }> {
     const { kernel } = this.#shop;
-    const { id: taskId, agent, type, spec } = this.task;
+    const { id: taskId, spec } = this.task;
     const parent = await kernel.identity.authenticate({ credential: spec.parent });
-    const listed = Object.hasOwn(kernel.config.agents, agent);
-    const own = { kind: "agent", name: agent, ...(!listed && { roles: [], type }) } as const;
-    const principal = parent.kind !== "person" && parent.name === agent ? undefined : own;
+    const principal = principalOf(kernel, this.task, parent);
     const { usesModels } = this.#runner.kind;
     const terms = { ...spec.terms, usesModels, principal, folder: this.#site?.worktree.path, note: `task ${taskId}` };
     const token = newToken();
@@ -228,12 +232,4 @@ export class Attempt implements Run {
       return { id, token };
     });
   }
-}
-
-/** Every budget above a task: its parent's, up the tree, and its own agent's. */
-export function accountsOf({ config }: Kernel, { agent }: Task, parent: Caller): Caller["accounts"] {
-  const [id, budget] = [`agent:${agent}`, config.agents[agent]?.budget];
-  return budget && !parent.accounts.some((account) => account.id === id)
-    ? [...parent.accounts, { id, budget }]
-    : parent.accounts;
 }

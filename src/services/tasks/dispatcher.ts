@@ -1,10 +1,13 @@
+import type { Call } from "../../kernel/action.ts";
 import { unauthenticated } from "../../kernel/identity/caller.ts";
 import type { Step } from "../../kernel/log/committer.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import type { Job, Jobs } from "../jobs/index.ts";
 import { Attempt, type Workshop } from "./attempt.ts";
-import { Interrupted, KILL_TOPIC, Lifecycle } from "./lifecycle.ts";
-import type { Runners } from "./runner.ts";
+import { JobAction } from "./job-action.ts";
+import { Interrupted, KILL_TOPIC, Lifecycle, switchOn } from "./lifecycle.ts";
+import { type Launch, launchOf, RUN_TASK } from "./run-task.ts";
+import type { Runner, Runners } from "./runner.ts";
 import { taskSettings } from "./settings.ts";
 import { loadTask } from "./table.ts";
 import type { Task } from "./task.ts";
@@ -13,17 +16,17 @@ export const TASK_JOB = "task";
 
 const EXPIRY_CHECK_MS = 5000;
 
-/** Runs tasks from the job queue in this process, and ends them when a kill switch says so. */
+/** Takes tasks from the job queue, launches them through the gate, and ends them when a kill switch says so. */
 export class Dispatcher {
   readonly lifecycle: Lifecycle;
+  readonly launch: JobAction<Launch>;
   /** Set in a worker: how many tasks it takes at once. */
   slots: number | undefined;
   readonly #shop: Workshop;
   readonly #runners: Runners;
-  /** What this process has just started. A job that is not here was cut short earlier, and needs tidying up. */
-  readonly #admitted = new Map<string, Task>();
+  /** What this process has claimed and not yet launched. A job that is not here was cut short earlier. */
+  readonly #claimed = new Map<string, Task>();
   readonly #live = new Set<Attempt>();
-  #expiryTimer: NodeJS.Timeout | undefined;
 
   constructor(shop: Workshop, runners: Runners, jobs: Jobs) {
     const { kernel, enclaves } = shop;
@@ -36,23 +39,24 @@ export class Dispatcher {
       slots: () => this.slots ?? (kernel.config.read(taskSettings).tasks.workersOnly ? 0 : Number.POSITIVE_INFINITY),
       admit: async (tx, { key }) => {
         const task = await loadTask(tx.db, key);
-        this.#admitted.delete(key);
+        this.#claimed.delete(key);
         if (task.status === "running") return undefined;
-        const deferral = await this.lifecycle.admit(tx, task);
-        if (!deferral) this.#admitted.set(key, task);
+        const deferral = (await this.launch.wait(tx, task.approval)) ?? (await this.lifecycle.admit(tx, task));
+        if (!deferral) this.#claimed.set(key, task);
         return deferral;
       },
       run: (job) => this.#run(job),
       failed: async (tx, { key }, error) => this.lifecycle.conclude(tx, await loadTask(tx.db, key), error),
     });
     this.lifecycle = new Lifecycle(kernel, runners, enclaves, queue);
-    // A kill can be committed together with the admission, before there is a run to end.
-    kernel.changes.on(
-      KILL_TOPIC,
-      (id) => void Object.assign(this.#admitted.get(id) ?? {}, { cancelReason: "Killed." }),
-    );
-    for (const topic of [KILL_TOPIC, "controls", "credential", "config"])
-      kernel.changes.on(topic, () => this.#review());
+    this.launch = new JobAction(kernel, queue, RUN_TASK);
+    // A kill can be committed after the claim, before there is a run to end.
+    kernel.changes.on(KILL_TOPIC, (id) => void Object.assign(this.#claimed.get(id) ?? {}, { cancelReason: "Killed." }));
+    for (const topic of [KILL_TOPIC, "credential", "config"]) kernel.changes.on(topic, () => this.#review());
+  }
+
+  start(): void {
+    this.#shop.kernel.every(EXPIRY_CHECK_MS, "runs", () => this.#review());
   }
 
   /** Ends this process's runs. They go back in the queue. */
@@ -61,47 +65,54 @@ export class Dispatcher {
   }
 
   async #run(job: Job<null>): Promise<Step<unknown>> {
-    const admitted = this.#admitted.get(job.key);
-    this.#admitted.delete(job.key);
-    const task = admitted ?? (await loadTask(this.#shop.kernel.store.db, job.key));
+    const claimed = this.#claimed.get(job.key);
+    const task = claimed ?? (await loadTask(this.#shop.kernel.store.db, job.key));
     let failure: unknown;
     try {
-      const attempt = new Attempt(this.#shop, job, task, this.#runners.get(task.spec.runner));
-      try {
-        if (!admitted) {
-          await attempt.recover(this.lifecycle.origins.get(task.origin));
-          throw new Interrupted();
-        }
-        await this.#perform(attempt, job);
-      } finally {
-        await attempt.close();
-      }
+      const runner = this.#runners.get(task.spec.runner);
+      await (claimed ? this.#launch(job, task, runner) : this.#tidyUp(job, task, runner));
     } catch (error) {
       failure = error ?? new Interrupted();
     }
+    this.#claimed.delete(job.key);
     return (tx) => this.lifecycle.conclude(tx, task, failure);
   }
 
-  async #perform(attempt: Attempt, job: Job<null>): Promise<void> {
+  #launch(job: Job<null>, task: Task, runner: Runner): Promise<void> {
+    const { id, attempt, approval, spec } = task;
+    const [input, detail] = [launchOf(task, runner.settings), { attempt, runner: spec.runner, task: id }];
+    return this.launch.pass(task, { input, detail, approval, cancellation: job.cancellation }, (call) =>
+      this.#perform(new Attempt(this.#shop, job, task, runner), job, call),
+    );
+  }
+
+  async #perform(attempt: Attempt, job: Job<null>, call: Call): Promise<void> {
+    const { kernel } = this.#shop;
+    const { task } = attempt;
+    if (task.cancelReason) throw new AmbitError("cancelled", task.cancelReason);
     this.#live.add(attempt);
-    this.#expiryTimer ??= setInterval(() => this.#review().catch(() => {}), EXPIRY_CHECK_MS);
-    const unlink = job.cancellation.onCancel(() => attempt.stop(new Interrupted()));
+    // The gate cancels a call when the node stops, at a halt, and when a credential above it is revoked.
+    call.cancellation.onCancel(() => {
+      const halt = switchOn(kernel, task, call.caller);
+      if (job.cancellation.cancelled || kernel.gate.closed) attempt.stop(new Interrupted());
+      else attempt.stop(halt?.code === "halted" ? halt : unauthenticated(""));
+    });
     try {
-      if (attempt.task.cancelReason) throw new AmbitError("cancelled", attempt.task.cancelReason);
-      const parent = await this.lifecycle.parentOf(attempt.task);
-      if (!parent) throw unauthenticated("");
-      await attempt.perform(parent, this.lifecycle.origins.get(attempt.task.origin));
+      await attempt.perform(call, this.lifecycle.origins.get(task.origin));
     } finally {
-      unlink();
       this.#live.delete(attempt);
-      if (this.#live.size === 0) {
-        clearInterval(this.#expiryTimer);
-        this.#expiryTimer = undefined;
-      }
+      await attempt.close();
     }
   }
 
-  /** Ends each run that was killed or halted, or whose credential or parent no longer stands. A pause lets it finish. */
+  /** Finishes the launch that a crash cut short, which the gate has logged as `unknown`. */
+  async #tidyUp(job: Job<null>, task: Task, runner: Runner): Promise<never> {
+    const attempt = new Attempt(this.#shop, job, task, runner);
+    await attempt.recover(this.lifecycle.origins.get(task.origin)).finally(() => attempt.close());
+    throw new Interrupted();
+  }
+
+  /** Ends each run that was killed, or whose own credential was revoked or has expired. */
   async #review(): Promise<void> {
     const { store, identity } = this.#shop.kernel;
     for (const attempt of [...this.#live]) {
@@ -110,9 +121,8 @@ export class Dispatcher {
         if (cancelReason) throw new AmbitError("cancelled", cancelReason);
         const credential = runs?.length !== attempt.task.runs?.length && !answered ? runs?.at(-1) : undefined;
         await identity.authenticate({ credential: credential ?? attempt.task.spec.parent });
-        await this.lifecycle.parentOf(attempt.task);
       } catch (error) {
-        if (error instanceof AmbitError && error.code !== "paused") attempt.stop(error);
+        if (error instanceof AmbitError) attempt.stop(error);
       }
     }
   }

@@ -9,6 +9,7 @@ import { Enclaves } from "./enclaves/enclaves.ts";
 import { Leftovers } from "./enclaves/leftovers.ts";
 import { Launcher } from "./launch/launcher.ts";
 import { type Chunk, readOutput } from "./output.ts";
+import { unconfinedChecks } from "./run-task.ts";
 import { Runners } from "./runner.ts";
 import { taskSettings } from "./settings.ts";
 import { findTask, listTasks, type TaskFilter, taskMigrations } from "./table.ts";
@@ -16,10 +17,11 @@ import type { Origin, Task, TaskSpec } from "./task.ts";
 
 export type { Enclave } from "./enclaves/enclaves.ts";
 export type { Git } from "./enclaves/git.ts";
+export { JobAction, Refused, withdrawHeld } from "./job-action.ts";
 export { describeExit, type Program } from "./launch/launcher.ts";
 
 export { Hopeless, type Run, type RunnerKind } from "./runner.ts";
-export { programPath, type RunnerSettings, runnerSchema, taskSettings } from "./settings.ts";
+export { isConfined, programPath, type RunnerSettings, runnerSchema, taskSettings } from "./settings.ts";
 export { enclaveIdOf, TRAILER } from "./site.ts";
 export { TASK_TOPIC } from "./table.ts";
 export { type Failure, hasEnded, type Origin, type Task, type TaskSpec, type Workspace } from "./task.ts";
@@ -81,7 +83,10 @@ export const tasks: Feature<Tasks> = {
         list: (filter, db = kernel.store.db) => listTasks(db, filter),
         output: (id, after) => readOutput(kernel.store.db, id, after),
       },
+      actions: [dispatcher.launch.action],
+      checks: unconfinedChecks,
       start() {
+        dispatcher.start();
         kernel.every(HOUR_MS, "task output", () => kernel.commit(ageOutOutput));
         leftovers.sweep();
       },

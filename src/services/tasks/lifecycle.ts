@@ -1,17 +1,15 @@
-import { reserve } from "../../kernel/budget.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
 import { labelRun, loadChain, type Principal, revokeCredential } from "../../kernel/identity/credentials.ts";
 import { CLEAN, mergeTaint } from "../../kernel/labels.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
-import type { EntryOutcome } from "../../kernel/log/entry.ts";
 import { newId } from "../../platform/ids.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { clip } from "../../protocols/text.ts";
 import { Deferral, deferralFor, type Queue } from "../jobs/index.ts";
-import { accountsOf } from "./attempt.ts";
 import type { Enclaves } from "./enclaves/enclaves.ts";
 import { REMOTE_UNAVAILABLE } from "./enclaves/exchange.ts";
+import { Refused, withdrawHeld } from "./job-action.ts";
 import { obstacleTo, releases, type Slot } from "./rules.ts";
 import { Hopeless, type Runners } from "./runner.ts";
 import { taskSettings } from "./settings.ts";
@@ -34,6 +32,13 @@ const FOR_A_WORKER = { code: "no_worker", message: "It waits for a free worker (
 
 const slotOf = ({ id, type, spec }: Task): Slot => ({ type, group: spec.group ?? id, runner: spec.runner });
 
+/** The `paused` or `halted` that holds a task, if a kill switch is on its agent or on one above it. */
+export function switchOn({ controls }: Kernel, task: Task, { chain }: Caller): AmbitError | undefined {
+  const state = controls.stateOf([task.agent, ...chain.flatMap((link) => link.principal?.name ?? [])]);
+  const situation = state === "halted" ? "Dry run after a hard stop: this would launch now." : "Work is paused.";
+  return state && new AmbitError(state, `${situation} Carry on with: ambit resume`);
+}
+
 /** Every change of a task's status. Each method is part of a commit step, so the rules hold across replicas. */
 export class Lifecycle {
   readonly origins = new Map<string, Origin>();
@@ -55,52 +60,27 @@ export class Lifecycle {
     const types = [agents[agent]?.type, spec.type];
     const type = types.find((name) => name && name !== "assistant" && agentTypes.has(name)) ?? "assistant";
     const times = { createdAt: tx.now, updatedAt: tx.now };
-    const task: Task = { id: newId(), origin, spec, agent, type, status: "queued", attempt: 1, ...times };
+    const task: Task = { id: newId(), origin, spec, agent, type, status: "queued", attempt: 1, launches: 0, ...times };
     if (this.#kernel.config.read(taskSettings).tasks.workersOnly) task.waiting = FOR_A_WORKER;
     await insertTask(tx, task);
     await this.#queue.enqueue(tx, { key: task.id, payload: null });
     return task.id;
   }
 
-  /** The parent, unless it no longer stands. Throws `paused` or `halted` if a kill switch is on the task. */
-  async parentOf(task: Task): Promise<Caller | undefined> {
-    const { identity, controls } = this.#kernel;
-    let parent: Caller;
-    try {
-      parent = await identity.authenticate({ credential: task.spec.parent });
-    } catch (error) {
-      if (error instanceof AmbitError) return undefined;
-      throw error;
-    }
-    const state = controls.stateOf([task.agent, ...parent.chain.flatMap((link) => link.principal?.name ?? [])]);
-    if (!state) return parent;
-    const situation = state === "halted" ? "Dry run after a hard stop: this would launch now." : "Work is paused.";
-    throw new AmbitError(state, `${situation} Carry on with: ambit resume`);
-  }
-
-  /** Starts a queued task, or gives what it must wait for. */
+  /** Gives a queued task its slot, or says what it must wait for. The gate then decides on the launch. */
   async admit(tx: Tx, task: Task): Promise<Deferral | undefined> {
-    try {
-      const parent = await this.parentOf(task);
-      const limit = this.#runners.find(task.spec.runner)?.settings.concurrency;
-      const obstacle = obstacleTo(slotOf(task), await runningTasks(tx.db, {}), this.#kernel.config.agentTypes, limit);
-      if (obstacle) {
-        await this.#wait(tx, task, { code: "no_slot", message: obstacle.message });
-        return new Deferral({ waitsFor: obstacle.waitsFor, ms: RECHECK_MS });
-      }
-      const accounts = parent ? accountsOf(this.#kernel, task, parent) : [];
-      // What is left of a run that has answered is only its proof, which spends no money and is no new run.
-      const cost = task.answered || task.spec.checkOnly ? {} : { runs: task.trace ? undefined : 1, usd: 0, tokens: 0 };
-      if (accounts.length > 0) await reserve(tx.db, accounts, cost, tx.now);
-    } catch (error) {
-      const deferral = deferralFor(error);
-      if (!deferral) throw error;
-      if (await this.#wait(tx, task, this.#failureOf(error))) await this.#tellOrigin(tx, task, error);
-      return deferral;
+    const held = await this.#heldBy(task);
+    if (held) {
+      await this.#wait(tx, task, this.#failureOf(held));
+      return deferralFor(held);
     }
-    Object.assign(task, { status: "running", trace: newId(), waiting: undefined });
-    this.#log(tx, task, "started");
-    await saveTask(tx, task);
+    const limit = this.#runners.find(task.spec.runner)?.settings.concurrency;
+    const obstacle = obstacleTo(slotOf(task), await runningTasks(tx.db, {}), this.#kernel.config.agentTypes, limit);
+    if (obstacle) {
+      await this.#wait(tx, task, { code: "no_slot", message: obstacle.message });
+      return new Deferral({ waitsFor: obstacle.waitsFor, ms: RECHECK_MS });
+    }
+    await saveTask(tx, Object.assign(task, { status: "running", launches: task.launches + 1, waiting: undefined }));
     return undefined;
   }
 
@@ -109,15 +89,18 @@ export class Lifecycle {
     const task = await loadTask(tx.db, id);
     const failure = error === undefined ? undefined : this.#failureOf(error);
     await this.#closeRun(tx, task);
-    this.#log(tx, task, failure ? (error instanceof Interrupted ? "unknown" : "failed") : "succeeded", failure?.code);
+    const refusal = error instanceof Refused ? error : undefined;
+    if (refusal) Object.assign(task, { launches: task.launches - 1, approval: refusal.held ?? task.approval });
+    else Object.assign(task, { approval: undefined, owesCleanup: undefined });
     if (failure?.code === "cleanup_failed") return this.#end(tx, task, "failed", failure);
     if (task.cancelReason) return this.#end(tx, task, "cancelled", { code: "cancelled", message: task.cancelReason });
     if (!failure) return this.#end(tx, Object.assign(task, { text, commit }), "succeeded");
     if (failure.code === "unauthenticated") return this.#end(tx, task, "cancelled", { ...failure, message: NO_PARENT });
-    const deferral = deferralFor(error);
+    const deferral = refusal ? refusal.deferral : deferralFor(error);
     if (deferral) {
       await this.#tellOrigin(tx, task, error);
-      const ms = failure.code === "budget_exceeded" ? deferral.ms : 0;
+      // Admission looks at the kill switches, so a resume that has come meanwhile is not missed.
+      const ms = failure.code === "paused" || failure.code === "halted" ? 0 : deferral.ms;
       return this.#requeue(tx, Object.assign(task, { waiting: failure }), ms, deferral.waitsFor);
     }
     if (error instanceof Interrupted || failure.code === REMOTE_UNAVAILABLE) {
@@ -126,9 +109,9 @@ export class Lifecycle {
       if (error instanceof Interrupted) return this.#requeue(tx, task);
       return this.#requeue(tx, { ...task, waiting: failure }, Math.min(task.interruptions * 1000, RECHECK_MS));
     }
-    const last = error instanceof Hopeless || task.attempt >= (task.spec.attempts ?? 3);
+    const last = refusal || error instanceof Hopeless || task.attempt >= (task.spec.attempts ?? 3);
     if (last) return this.#end(tx, task, "failed", failure);
-    const retry = { attempt: task.attempt + 1, error: failure, answered: false, committed: false, trace: undefined };
+    const retry = { attempt: task.attempt + 1, error: failure, answered: false, committed: false, launches: 0 };
     // Wrong work can be mended at once. Anything else may be a fault that needs time to pass.
     const wait = task.answered || failure.code === "bad_answer" ? 0 : 1000 * 2 ** (task.attempt - 1);
     return this.#requeue(tx, Object.assign(task, retry), Math.min(wait, 300_000));
@@ -161,11 +144,19 @@ export class Lifecycle {
     return principal && principal.kind !== "person" ? principal.name : `runner:${runner}`;
   }
 
-  /** Gives whether the reason is news. */
-  async #wait(tx: Tx, task: Task, waiting: Failure): Promise<boolean> {
-    const news = task.waiting?.message !== waiting.message;
-    if (news) await saveTask(tx, { ...task, waiting });
-    return news;
+  /** A task under a kill switch is not even claimed, so that a long pause does not fill the log with refusals. */
+  async #heldBy(task: Task): Promise<AmbitError | undefined> {
+    try {
+      return switchOn(this.#kernel, task, await this.#kernel.identity.authenticate({ credential: task.spec.parent }));
+    } catch (error) {
+      // Its launch will be refused for good.
+      if (error instanceof AmbitError) return undefined;
+      throw error;
+    }
+  }
+
+  async #wait(tx: Tx, task: Task, waiting: Failure): Promise<void> {
+    if (task.waiting?.message !== waiting.message) await saveTask(tx, { ...task, waiting });
   }
 
   async #tellOrigin(tx: Tx, task: Task, error: unknown): Promise<void> {
@@ -181,6 +172,7 @@ export class Lifecycle {
   async #end(tx: Tx, task: Task, status: Task["status"], error?: Failure): Promise<void> {
     Object.assign(task, { status, error, waiting: undefined });
     await saveTask(tx, task);
+    await withdrawHeld(this.#kernel, tx, task.approval);
     if (task.spec.workspace?.lookOnly) await this.#enclaves.reclaim(tx, enclaveIdOf(task));
     await this.origins.get(task.origin)?.ended?.(tx, task);
   }
@@ -203,26 +195,10 @@ export class Lifecycle {
   #failureOf(error: unknown): Failure {
     const { secrets, logger } = this.#kernel;
     if (error instanceof Interrupted) return { code: "interrupted", message: "The node stopped during the run." };
+    if (error instanceof Refused && error.held)
+      return { code: error.code, message: `Its launch waits for a person: ambit approve ${error.held}` };
     if (error instanceof AmbitError) return { code: error.code, message: clip(secrets.redact(error.message), 10_000) };
     logger.error({ err: error }, "A run failed unexpectedly");
     return { code: "internal", message: "The run failed inside the node. The operator can see why in its messages." };
-  }
-
-  /** The call that submitted the task has passed the gate. These entries say what came of it. */
-  #log(tx: Tx, { id, trace, agent, spec, attempt, runs }: Task, outcome: EntryOutcome, code?: string): void {
-    tx.append({
-      id: outcome === "started" ? `${trace}.started` : (trace as string),
-      agent,
-      kind: "agent",
-      credential: outcome === "started" ? spec.parent : (runs?.at(-1) ?? spec.parent),
-      action: "run_task",
-      decision: "allow",
-      outcome,
-      code,
-      config: this.#kernel.config.version,
-      parent: spec.cause,
-      via: "job",
-      detail: { attempt, runner: spec.runner, task: id },
-    });
   }
 }

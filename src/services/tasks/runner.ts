@@ -10,6 +10,8 @@ import type { Task } from "./task.ts";
 export interface Run {
   readonly task: Task;
   readonly settings: RunnerSettings;
+  /** The log's id for its launch. */
+  readonly trace: string | undefined;
   /** What was wrong with the work so far. */
   readonly feedback: string | undefined;
   /** The prompt, followed by any feedback: what to give a model. */

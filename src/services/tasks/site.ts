@@ -18,8 +18,9 @@ export const enclaveIdOf = (task: Task): string => task.spec.workspace?.enclave 
 /** Goes when the run does. Without a workspace, the run works in it too. */
 export const scratchOf = (kernel: Kernel, task: Task): string => join(realpathSync(kernel.home), "runs", task.id);
 
-/** Shows that the script of the task's latest run has finished. A run cannot write there. */
-export const receiptOf = (kernel: Kernel, task: Task): string => join(scratchOf(kernel, task), `${task.trace}.done`);
+/** Shows that the script of the task's latest run has finished, and leads to its answer. A run cannot write there. */
+export const receiptOf = (kernel: Kernel, task: Task): string =>
+  join(scratchOf(kernel, task), `${task.attempt}-${task.launches}.done`);
 
 export async function makePlace(kernel: Kernel, task: Task, site: Site | undefined): Promise<Place> {
   const scratch = scratchOf(kernel, task);

@@ -75,8 +75,12 @@ export interface TaskState {
   attempt: number;
   /** Why it is queued and not running. */
   waiting?: Failure;
-  /** The log's id for the run in progress. */
-  trace?: string;
+  /** How many times this attempt has been launched. */
+  launches: number;
+  /** The inbox item that its launch waits for. */
+  approval?: string;
+  /** A launch has passed the gate, so the clean-up step is due even after a crash. */
+  owesCleanup?: boolean;
   /** The credentials of its runs, oldest first. */
   runs?: string[];
   interruptions?: number;

@@ -1,5 +1,4 @@
 import { once } from "node:events";
-import { existsSync } from "node:fs";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -12,6 +11,7 @@ import { AmbitError } from "../../../protocols/problem.ts";
 import { Hopeless } from "../runner.ts";
 import type { RunnerSettings } from "../settings.ts";
 import { type Allowances, filesystemRules, type Place, SANDBOX_FIX, type SandboxOrder } from "./sandbox.ts";
+import { followAnswer, STDOUT_CHARACTERS, wasMissing, witnessed } from "./witness.ts";
 
 export interface Program extends Allowances {
   readonly command: string;
@@ -21,7 +21,7 @@ export interface Program extends Allowances {
   readonly input?: string;
   /** In place of the run's private folder. */
   readonly home?: string;
-  /** A file that is made once the program has exited with 0, even if the node is in no state to notice. */
+  /** Where to note that the program has exited with 0, and what it printed, even if the node is in no state to notice. */
   readonly receipt?: string;
   /** Takes standard output as it comes, in place of the run's output. */
   onStdout?(text: string): void;
@@ -47,16 +47,9 @@ export interface Setting {
   write(text: string): void;
 }
 
-const STDOUT_CHARACTERS = 1024 * 1024;
 const TAIL_CHARACTERS = 8000;
 /** A process that escaped could hold the pipes open for ever. */
 const DRAIN_MS = 500;
-
-/** Runs a program and leaves its receipt. It outwaits a signal, so that the program has its time to end. */
-const WITNESS = `case $1 in */*) [ -x "$1" ] ;; *) command -v "$1" >/dev/null ;; esac || { : >"$0.missing"; exit 127; }
-trap stopped=yes TERM INT HUP QUIT; stopped=
-(exec "$@") || exit
-[ "$stopped" ] || : >"$0"`;
 
 export function describeExit({ code, signal, tail }: Exit): string {
   return `${signal ? `was ended by ${signal}` : `exited with ${code}`}.${tail.trim() && `\n${tail.trim()}`}`;
@@ -134,7 +127,7 @@ export class Launcher {
     const { cancellation, settings } = setting;
     if (cancellation.cancelled) throw new AmbitError("cancelled", "The run was ended.");
     const child = receipt
-      ? this.#kernel.processes.spawn("/bin/sh", ["-c", WITNESS, receipt, command, ...args], { cwd, env, wrapper: true })
+      ? this.#kernel.processes.spawn("/bin/sh", witnessed(receipt, command, args), { cwd, env, wrapper: true })
       : this.#kernel.processes.spawn(command, args, { cwd, env });
     const closed = once(child.process, "close").catch(() => {});
     const unlink = cancellation.onCancel(() => void child.stop(setting.graceMs(), settings.killSignal));
@@ -143,15 +136,21 @@ export class Launcher {
       tail = (tail + text).slice(-TAIL_CHARACTERS);
       setting.write(text);
     };
-    child.process.stdout.setEncoding("utf8").on("data", (text: string) => {
+    const take = (text: string): void => {
       stdout = (stdout.length > 2 * STDOUT_CHARACTERS ? stdout.slice(-STDOUT_CHARACTERS) : stdout) + text;
       (onStdout ?? show)(text);
+    };
+    const answer = receipt === undefined ? undefined : followAnswer(receipt, take);
+    child.process.stdout.setEncoding("utf8").on("data", take);
+    child.process.stderr.setEncoding("utf8").on("data", (text: string) => {
+      answer?.catchUp();
+      show(text);
     });
-    child.process.stderr.setEncoding("utf8").on("data", show);
     child.process.stdin.end(input);
     const { code, signal, error } = await child.exited;
     unlink();
-    if (error || (receipt && existsSync(`${receipt}.missing`)))
+    await answer?.finish();
+    if (error || (receipt && wasMissing(receipt)))
       throw new Hopeless(
         "runner_missing",
         `${command} could not be started${error ? ` (${error.message})` : ""}. Is it there, and executable?`,

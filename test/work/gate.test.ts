@@ -1,0 +1,126 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { movableClock, refusal } from "../support/project.ts";
+import { ended, makeRepository, pending, soon, startPlan, statuses } from "../support/work.ts";
+
+const withPolicy = (policy) => makeRepository({ config: { policies: ["p.cedar"] }, files: { "p.cedar": policy } });
+
+/** The runner `asks` runs as an agent whose role asks for these actions. */
+const withAsk = (...ask) =>
+  makeRepository({
+    config: {
+      roles: { careful: { ask } },
+      agents: { coder: { roles: ["careful"] } },
+      runners: { asks: { command: "sh", sandbox: false, agent: "coder" } },
+    },
+  });
+
+const outcomes = async (node, action) => (await node.log({ action })).map(({ outcome }) => outcome);
+
+test("a policy forbids a launch, and neither the runner nor its clean-up step runs", async () => {
+  const project = withPolicy(
+    '@id("no-deploys") forbid (principal, action == Action::"run_task", resource) when { context.input.prompt like "*deploy*" };',
+  );
+  const node = await project.start();
+  const ran = join(project.root, "ran");
+  const tasks = [
+    { id: "bad", prompt: `touch ${ran} # deploy`, cleanup: `touch ${ran}` },
+    { id: "good", prompt: "touch good" },
+  ];
+  const workflow = await ended(node, await startPlan(node, tasks));
+  expect(statuses(workflow)).toEqual({ bad: "failed", good: "done" });
+  expect(existsSync(ran)).toBe(false);
+  expect(await node.log({ action: "run_task", outcome: "denied" })).toMatchObject([
+    { agent: "runner:sh", kind: "agent", rule: "policy:no-deploys" },
+  ]);
+  expect((await outcomes(node, "run_task")).sort()).toEqual(["denied", "started", "succeeded"]);
+});
+
+test("a policy forbids a merge by its files", async () => {
+  const project = withPolicy(
+    'forbid (principal, action == Action::"merge_task", resource) when { context.input.files.contains("LICENSE") };',
+  );
+  const node = await project.start();
+  const tasks = ["LICENSE", "notes"].map((id) => ({ id, prompt: `echo x >${id}` }));
+  const workflow = await ended(node, await startPlan(node, tasks));
+  expect(statuses(workflow)).toEqual({ LICENSE: "failed", notes: "done" });
+  expect(project.git("diff", "--name-only", "main", workflow.branch)).toBe("notes");
+});
+
+test("an ask holds a launch and a merge through a crash, and each then happens once", async () => {
+  const project = withAsk("@tasks");
+  let node = await project.serve();
+  const id = await startPlan(node, [{ id: "a", runner: "asks", prompt: "echo once >>a" }]);
+  for (const action of ["run_task", "merge_task"]) {
+    const item = await pending(node, "call");
+    expect(item).toMatchObject({ action, agent: "coder" });
+    await node.stop("SIGKILL");
+    node = await project.serve();
+    expect(await outcomes(node, action)).not.toContain("started");
+    await node.operator.call("approve", { id: item.id });
+  }
+  const { status, branch } = await ended(node, id);
+  expect([status, project.git("show", `${branch}:a`)]).toEqual(["succeeded", "once"]);
+  for (const action of ["run_task", "merge_task"])
+    expect((await outcomes(node, action)).filter((each) => each !== "pending")).toEqual(["started", "succeeded"]);
+});
+
+test("a held launch ends with a denial, a cancellation or its expiry", async () => {
+  const clock = movableClock();
+  const node = await withAsk("run_task").start({ now: clock.now });
+  const hold = async () => {
+    const id = await startPlan(node, [{ id: "a", runner: "asks", prompt: "true" }]);
+    await soon(async () => (await node.operator.call("get_workflow", { id })).active[0].waiting?.code).toBe(
+      "approval_pending",
+    );
+    return id;
+  };
+  const denied = await hold();
+  await node.operator.call("deny", { id: (await pending(node, "call")).id, reason: "Not today" });
+  expect((await ended(node, denied)).error.message).toContain("Not today");
+
+  await node.operator.call("cancel_workflow", { id: await hold() });
+  expect((await node.operator.call("list_inbox")).filter(({ kind }) => kind === "call")).toEqual([]);
+
+  const forgotten = await hold();
+  clock.advance(2 * 3_600_000);
+  expect((await ended(node, forgotten)).error.code).toBe("approval_expired");
+  expect(await outcomes(node, "run_task")).not.toContain("started");
+});
+
+test("once a workflow has read confidential content, an unconfined launch asks", async () => {
+  const project = makeRepository({
+    config: {
+      sources: { plans: { path: "plans", readers: ["lead"], labels: ["confidential"] } },
+      roles: { lead: {} },
+      agents: { reader: { roles: ["lead"] } },
+      runners: { reads: { command: "sh", sandbox: false, agent: "reader" } },
+    },
+    files: { "plans/next.md": "Secret." },
+  });
+  const node = await project.start();
+  const read = `node -e 'fetch(process.env.AMBIT_URL + "/api/actions/read_source", {method: "POST", body: JSON.stringify({path: "plans/next.md"}), headers: {authorization: "Bearer " + process.env.AMBIT_TOKEN}})'`;
+  await startPlan(node, [
+    { id: "read", runner: "reads", prompt: read },
+    { id: "send", prompt: "true", needs: ["read"] },
+  ]);
+  expect(await pending(node, "call")).toMatchObject({
+    input: { title: "send", confined: false },
+    reasons: [{ rule: "label:confidential" }],
+  });
+});
+
+test("nobody can call a launch or a merge, whatever they are granted", async () => {
+  const node = await makeRepository({
+    config: { roles: { all: { allow: ["*"] } }, agents: { a: { roles: ["all"] } } },
+  }).start();
+  const names = { task: "t", title: "", origin: "", group: "", runner: "sh", prompt: "true" };
+  const calls = {
+    run_task: { ...names, confined: true, commands: [], checkOnly: false, attempt: 1, launch: 1 },
+    merge_task: { workflow: "w", task: "t", branch: "main", commit: "HEAD", files: [] },
+  };
+  for (const caller of [node.operator, await node.agent("a")])
+    for (const [action, input] of Object.entries(calls))
+      expect((await refusal(caller.call(action, input))).code).toBe("wrong_surface");
+});
