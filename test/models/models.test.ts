@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { z } from "../../dist/index.js";
-import { makeProject, refusal } from "../support/project.ts";
+import { makeProject, movableClock, refusal } from "../support/project.ts";
 import { hello, startWithModel } from "./support.ts";
 
 const used = async (node) =>
@@ -190,4 +190,53 @@ test("large requests in flight together do not pass the node's token rate", asyn
   expect(server.requests).toHaveLength(2);
   offset = 62_000;
   await Promise.all(asked);
+});
+
+/** Sends these prompts at once, each from its own run. Gives how many reach the provider before the minute is over. */
+async function sentInOneMinute({ models, asker, server }, clock, prompts, atLeast) {
+  const before = server.requests.length;
+  let answered = 0;
+  const asked = prompts.map(async (prompt) => {
+    await models.ask(await asker(), prompt);
+    answered++;
+  });
+  await expect.poll(() => answered, { timeout: 20_000 }).toBeGreaterThanOrEqual(atLeast);
+  const sent = server.requests.length - before;
+  const minutes = setInterval(() => clock.advance(62_000), 100);
+  await Promise.all(asked).finally(() => clearInterval(minutes));
+  return sent;
+}
+
+const slowly = (usage) => new Promise((resolve) => setTimeout(resolve, 300, { text: "Hi", usage }));
+
+test("text with a token to each byte does not pass the rate", async () => {
+  const clock = movableClock();
+  const setUp = await startWithModel(() => slowly({ input: 60_000, output: 1 }), {
+    provider: "compatible",
+    now: clock.now,
+  });
+  const dense = ["1", "2"].map((digit) => ({ messages: [{ role: "user", text: digit.repeat(60_000) }] }));
+  expect(await sentInOneMinute(setUp, clock, dense, 1)).toBe(1);
+});
+
+test("long conversations go side by side while they are cached, and in turn once the cache has lapsed", async () => {
+  const clock = movableClock();
+  let [usage, together, most] = [{ input: 60_000, cached: 59_000, output: 1 }, 0, 0];
+  const reply = () => {
+    most = Math.max(most, ++together);
+    return slowly(usage).finally(() => together--);
+  };
+  const setUp = await startWithModel(reply, { provider: "openai", now: clock.now });
+  const turns = (count) =>
+    ["one ", "two "].map((word) => ({
+      messages: [word.repeat(60_000), "More", "More"].slice(0, count).map((text) => ({ role: "user", text })),
+    }));
+  const askAll = (prompts) => Promise.all(prompts.map(async (prompt) => setUp.models.ask(await setUp.asker(), prompt)));
+  await askAll(turns(1));
+  expect(most).toBe(1);
+  await askAll(turns(2));
+  expect(most).toBe(2);
+  clock.advance(600_000);
+  usage = { input: 60_000, output: 1 };
+  expect(await sentInOneMinute(setUp, clock, turns(3), 1)).toBe(1);
 });

@@ -9,11 +9,11 @@ import { AmbitError, messageOf } from "../../protocols/problem.ts";
 import { MODEL_ACTION } from "../../services/models/actions.ts";
 import { endpointOf } from "../../services/models/endpoint.ts";
 import { modelError, neverSent } from "../../services/models/failures.ts";
-import type { ModelConfig, Models } from "../../services/models/index.ts";
+import type { Models } from "../../services/models/index.ts";
 import type { TokenUsage } from "../../services/models/messages.ts";
-import type { Flight } from "../../services/models/meter.ts";
-import { ceilingOf, type Spend, spendOf } from "../../services/models/prices.ts";
-import { API_NAMES, boundedRequest, WIRES } from "./wire.ts";
+import type { Flight, FlightPlan } from "../../services/models/meter.ts";
+import { ceilingOf } from "../../services/models/prices.ts";
+import { API_NAMES, boundedRequest, conversationOf, WIRES } from "./wire.ts";
 
 const relayInput = z.object({
   model: z.string(),
@@ -39,7 +39,7 @@ export class ModelProxy {
   readonly refusals = new EventEmitter<Record<string, [AmbitError]>>();
   readonly #kernel: Kernel;
   readonly #models: Models;
-  readonly #plans = new WeakMap<Relay, { model: ModelConfig; json: string; ceiling: Spend }>();
+  readonly #plans = new WeakMap<Relay, FlightPlan & { json: string }>();
 
   constructor(kernel: Kernel, models: Models) {
     [this.#kernel, this.#models] = [kernel, models];
@@ -57,9 +57,9 @@ export class ModelProxy {
       keepInput: ({ model, api }) => ({ model, api }),
       failed: ({ status }: { status: number }) => status >= 400,
       run: (relay, call) => {
-        const { model, ceiling } = this.#plan(relay);
-        call.annotate({ model: model.model });
-        return this.#models.meter.fly(call, model, ceiling, (flight) => this.#send(relay, call, flight));
+        const plan = this.#plan(relay);
+        call.annotate({ model: plan.model.model });
+        return this.#models.meter.fly(call, plan, (flight) => this.#send(relay, call, flight));
       },
     });
   }
@@ -68,7 +68,7 @@ export class ModelProxy {
     for (const api of API_NAMES) app.post(`/api/models/:model/v1/${api}`, (c) => this.#serve(c, api));
   }
 
-  #plan(relay: Relay): { model: ModelConfig; json: string; ceiling: Spend } {
+  #plan(relay: Relay): FlightPlan & { json: string } {
     const known = this.#plans.get(relay);
     if (known) return known;
     const model = this.#models.require(relay.model);
@@ -77,8 +77,10 @@ export class ModelProxy {
     }
     const { json, limit } = boundedRequest(relay.api, relay.body, model.model ?? "", model.clientOutputTokens);
     const plan = {
+      ...conversationOf(relay.body, model.name),
       model,
       json,
+      outputLimit: limit,
       ceiling: ceilingOf(model, Buffer.byteLength(json), limit, json.includes('"ttl":"1h"')),
     };
     this.#plans.set(relay, plan);
@@ -99,7 +101,7 @@ export class ModelProxy {
     const note = (data: string): void => {
       const event: unknown = data.includes('"usage"') && JSON.parse(data);
       usage = (isObject(event) && read(event)) || usage;
-      if (usage?.input) flight.spent = spendOf(model, usage);
+      if (usage?.input) flight.usage = usage;
     };
     flight.billable = true;
     try {
@@ -122,7 +124,7 @@ export class ModelProxy {
       return { status, usage };
     } catch (error) {
       // Codex hangs up as soon as it has the last event.
-      if (flight.spent) return { status: 200, usage };
+      if (flight.usage) return { status: 200, usage };
       flight.billable &&= !neverSent(error);
       throw modelError("model_unavailable", `The model "${model.name}" gave no complete answer: ${messageOf(error)}`);
     }

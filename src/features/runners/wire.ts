@@ -3,6 +3,7 @@ import { z } from "zod";
 import { isObject, type JsonObject } from "../../protocols/json.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import type { TokenUsage } from "../../services/models/messages.ts";
+import type { Conversation } from "../../services/models/token-bound.ts";
 
 export const API_NAMES = ["messages", "responses"] as const;
 export type ApiName = (typeof API_NAMES)[number];
@@ -96,6 +97,12 @@ export function boundedRequest(api: ApiName, given: JsonObject, model: string, m
     (FETCHED_CONTENT.test(json) && "content given by address");
   if (fault) throw new AmbitError("not_metered", `The node cannot meter ${fault}, so it does not send this request.`);
   return { json, limit };
+}
+
+/** Everything but the messages and the output limit is taken to bear on the cache. */
+export function conversationOf(body: JsonObject, model: string): Conversation {
+  const { messages, input, max_tokens: _limit, max_output_tokens: _same, ...preamble } = body;
+  return { preamble: [model, preamble], messages: [messages ?? [], input ?? []].flat() };
 }
 
 export interface Bounded {

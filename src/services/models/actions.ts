@@ -6,8 +6,8 @@ import type { Kernel } from "../../kernel/feature.ts";
 import { INFERENCE } from "../../kernel/identity/agent-types.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
 import { type Completion, type Prompt, promptSchema, type Reply } from "./messages.ts";
-import type { Flight, Meter } from "./meter.ts";
-import { ceilingOf, type Spend, spendOf } from "./prices.ts";
+import type { Flight, FlightPlan, Meter } from "./meter.ts";
+import { ceilingOf, spendOf } from "./prices.ts";
 import { scriptedCompletion } from "./scripted.ts";
 import { type ModelConfig, modelNamed, modelSettings } from "./settings.ts";
 
@@ -24,10 +24,12 @@ export const MODEL_ACTION = {
 } as const;
 
 export function modelActions(kernel: Kernel, meter: Meter) {
-  const plan = (prompt: Prompt): { model: ModelConfig; limit: number; ceiling: Spend } => {
+  const plan = (prompt: Prompt): FlightPlan => {
+    const { messages, system, tools } = prompt;
     const model = modelNamed(kernel.config, prompt.model);
-    const limit = prompt.maxOutputTokens ?? model.maxOutputTokens;
-    return { model, limit, ceiling: ceilingOf(model, Buffer.byteLength(JSON.stringify(prompt)), limit) };
+    const outputLimit = prompt.maxOutputTokens ?? model.maxOutputTokens;
+    const ceiling = ceilingOf(model, Buffer.byteLength(JSON.stringify(prompt)), outputLimit);
+    return { model, outputLimit, ceiling, preamble: [model.name, tools, system], messages };
   };
   const send = async (
     model: ModelConfig,
@@ -61,17 +63,19 @@ export function modelActions(kernel: Kernel, meter: Meter) {
       }),
       failed: (reply: Reply) => reply.finish !== "done",
       run(prompt, call): Promise<Reply> {
-        const { model, limit, ceiling } = plan(prompt);
+        const planned = plan(prompt);
+        const { model, outputLimit, ceiling } = planned;
         const scripted = model.provider === "scripted";
         const label = scripted ? "scripted" : (model.model ?? "");
         let progress = 0;
         call.annotate({ model: label });
-        return meter.fly(call, model, ceiling, async (flight) => {
-          const completion = await send(model, { ...prompt, maxOutputTokens: limit }, flight, (message) =>
+        return meter.fly(call, planned, async (flight) => {
+          const completion = await send(model, { ...prompt, maxOutputTokens: outputLimit }, flight, (message) =>
             call.link.progress?.({ progress: ++progress, message }),
           );
-          flight.spent = completion.usage ? spendOf(model, completion.usage) : ceiling;
-          return { ...completion, model: label, scripted, cost: flight.spent };
+          Object.assign(flight, { billable: true, usage: completion.usage });
+          const cost = completion.usage ? spendOf(model, completion.usage) : ceiling;
+          return { ...completion, model: label, scripted, cost };
         });
       },
     }),

@@ -5,26 +5,35 @@ import type { Call } from "../../kernel/action.ts";
 import { type Account, type Hold, reserve, settle } from "../../kernel/budget.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Outcome, Request } from "../../kernel/gate/request.ts";
+import type { Tx } from "../../kernel/log/committer.ts";
 import { Cancellation } from "../../platform/cancellation.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { modelError } from "./failures.ts";
-import type { Spend } from "./prices.ts";
+import type { TokenUsage } from "./messages.ts";
+import { type Spend, spendOf } from "./prices.ts";
 import { type ModelConfig, modelSettings } from "./settings.ts";
+import { type Conversation, TokenBounds } from "./token-bound.ts";
 
 /** One request to a provider, as the meter follows it. */
 export interface Flight {
   /** Aborts when the caller goes or the model's time is up. */
   readonly signal: AbortSignal;
-  /** Whether the provider may charge for it. If so, and `spent` stays unknown, the whole ceiling is charged. */
+  /** Whether the provider may charge for it. If so, and `usage` stays unknown, the whole ceiling is charged. */
   billable: boolean;
-  spent?: Spend;
+  usage?: TokenUsage;
 }
 
-/** Against the rate, a call holds at least this, or else its whole ceiling. */
-const RATE_HOLD_TOKENS = 10_000;
-/** A ceiling counts a token for each byte. Prose and code have at least this many bytes to a token. */
+/** A request that is about to be sent. */
+export interface FlightPlan extends Conversation {
+  readonly model: ModelConfig;
+  readonly outputLimit: number;
+  readonly ceiling: Spend;
+}
+
+/** Output is held against the rate up to this, which is about what a model writes in a minute. */
+const OUTPUT_A_MINUTE = 8192;
+/** Prose and code have at least this many bytes to a token. */
 const BYTES_A_TOKEN = 3;
-const REMEMBERED_RUNS = 1000;
 /** A budget that has room again this soon is waited for. */
 const SHORT_WAIT_SECONDS = 65;
 
@@ -36,8 +45,9 @@ export class Meter {
   readonly #events = new EventEmitter().setMaxListeners(0);
   /** By trace id, the accounts of each call that holds a reservation and has not settled it. */
   readonly #holding = new Map<string, readonly Account[]>();
-  /** By run, in tokens, the ceiling of its latest request and what that came to. */
-  readonly #latest = new Map<string, { ceiling: number; spent: number }>();
+  readonly #bounds = new TokenBounds();
+  /** The calls that wait to be sent. Only the first may go, so that small ones cannot starve a large one. */
+  readonly #line = new Set<Call>();
   #flying = 0;
   #settlements = 0;
 
@@ -80,10 +90,12 @@ export class Meter {
   }
 
   /** For a model action's handler: waits for a place and for room in the rate, runs `send`, and settles the cost. */
-  async fly<T>(call: Call, model: ModelConfig, ceiling: Spend, send: (flight: Flight) => Promise<T>): Promise<T> {
+  async fly<T>(call: Call, plan: FlightPlan, send: (flight: Flight) => Promise<T>): Promise<T> {
+    const { model, ceiling, outputLimit } = plan;
     this.#holding.set(call.id, [this.account(), ...call.caller.accounts]);
     call.settle({ tokens: 0, usd: 0 });
-    const hold = await this.#board(call, ceiling);
+    const input = this.#bounds.of(plan, this.#kernel.now());
+    const hold = await this.#board(call, input.tokens, Math.min(outputLimit, OUTPUT_A_MINUTE));
     const abort = new AbortController();
     const flight: Flight = { signal: abort.signal, billable: false };
     const timer = setTimeout(() => abort.abort(), model.timeoutSeconds * 1000);
@@ -98,47 +110,58 @@ export class Meter {
       clearTimeout(timer);
       unlink();
       this.#flying--;
-      const unknown = flight.billable && !flight.spent;
-      const { tokens, usd } = flight.spent ?? (unknown ? ceiling : { tokens: 0, usd: 0 });
+      const unknown = flight.billable && !flight.usage;
+      const { tokens, usd } = flight.usage ? spendOf(model, flight.usage) : unknown ? ceiling : { tokens: 0, usd: 0 };
       call.settle({ tokens, usd });
-      if (tokens > 0) this.#remember(call.caller.run, ceiling.tokens, tokens);
-      if (!unknown) await call.commit((tx) => settle(tx.db, hold, { tokens }));
+      if (flight.usage) input.learn(flight.usage);
+      if (!unknown) await call.commit((tx) => this.#release(tx, hold, tokens));
     }
   }
 
-  #remember(run: string, ceiling: number, spent: number): void {
-    this.#latest.delete(run);
-    this.#latest.set(run, { ceiling, spent });
-    const [oldest = ""] = this.#latest.keys();
-    if (this.#latest.size > REMEMBERED_RUNS) this.#latest.delete(oldest);
-  }
-
-  /** What is cached is known only afterwards. A request is taken to cost what its run's last did, plus what it has grown by. */
-  #expected(run: string, ceiling: number): number {
-    const last = this.#latest.get(run);
-    const tokens =
-      last && last.ceiling <= ceiling ? last.spent + (ceiling - last.ceiling) / BYTES_A_TOKEN : ceiling / BYTES_A_TOKEN;
-    return Math.min(ceiling, Math.max(Math.ceil(tokens), RATE_HOLD_TOKENS));
-  }
-
-  async #board(call: Call, ceiling: Spend): Promise<Hold> {
-    for (;;) {
-      if (call.cancellation.cancelled) throw new AmbitError("cancelled", "The model call was cancelled.");
-      const { callsAtOnce, tokensPerMinute } = this.#kernel.config.read(modelSettings).modelLimits;
-      let seconds = SHORT_WAIT_SECONDS;
-      if (this.#flying < callsAtOnce) {
-        this.#flying++;
-        const tokens = Math.min(this.#expected(call.caller.run, ceiling.tokens), tokensPerMinute);
-        try {
-          return await call.commit((tx) => reserve(tx.db, [this.rateAccount()], { tokens }, tx.now));
-        } catch (error) {
-          this.#flying--;
-          if (!isOverBudget(error)) throw error;
-          seconds = 1;
+  async #board(call: Call, input: number, output: number): Promise<Hold> {
+    this.#line.add(call);
+    try {
+      while (!call.cancellation.cancelled) {
+        const { callsAtOnce } = this.#kernel.config.read(modelSettings).modelLimits;
+        const [first] = this.#line;
+        const mayGo = first === call && this.#flying < callsAtOnce;
+        const hold = mayGo && (await call.commit((tx) => this.#holdRate(tx, input, output)));
+        if (hold) {
+          this.#flying++;
+          return hold;
         }
+        await this.#nextSettlement(call.cancellation, mayGo ? 1 : SHORT_WAIT_SECONDS);
       }
-      await this.#nextSettlement(call.cancellation, seconds);
+      throw new AmbitError("cancelled", "The model call was cancelled.");
+    } finally {
+      this.#line.delete(call);
+      this.#events.emit("settled");
     }
+  }
+
+  /**
+   * Holds all that a request can use, if the rate has room. One that could use more than the whole rate needs room
+   * only for its likely size, and overdraws the rest, so that no other is sent until its real use is known.
+   */
+  async #holdRate({ db, now }: Tx, input: number, output: number): Promise<Hold | undefined> {
+    const account = this.rateAccount();
+    const [bound, rate] = [input + output, account.budget.tokensPerMinute as number];
+    const tokens = bound <= rate ? bound : Math.min(input / BYTES_A_TOKEN + output, rate);
+    try {
+      const hold = await reserve(db, [account], { tokens }, now);
+      await settle(db, hold, { tokens: bound });
+      return { ...hold, cost: { tokens: bound } };
+    } catch (error) {
+      if (isOverBudget(error)) return undefined;
+      throw error;
+    }
+  }
+
+  /** Use beyond the hold counts from now, since the hold's own minute may be over. */
+  async #release({ db, now }: Tx, hold: Hold, tokens: number): Promise<void> {
+    const excess = tokens - (hold.cost.tokens ?? 0);
+    if (excess <= 0) return settle(db, hold, { tokens });
+    return settle(db, await reserve(db, [this.rateAccount()], {}, now), { tokens: excess });
   }
 
   #settled(): void {

@@ -12,7 +12,7 @@ export interface Spend {
 }
 
 /** What providers add to a prompt of their own accord, such as their instructions on tool use. */
-const PROVIDER_OVERHEAD_TOKENS = 1000;
+export const PROVIDER_OVERHEAD_TOKENS = 1000;
 
 /** Loaded on first use, and not with `import()`: the gate asks for a call's cost synchronously. */
 const table = (): typeof PriceTable => createRequire(import.meta.url)("@pydantic/genai-prices");
