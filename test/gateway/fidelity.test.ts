@@ -81,13 +81,19 @@ test.each([
   for (const answer of await both(`{"id":${LONG}}`)) expect(answer).toContain("Send it as a string");
 });
 
-test("a 64-bit integer is kept on the command line and in a trace", async () => {
+test("a 64-bit integer is kept in a replay, on the command line and in a trace", async () => {
   const server = await remote(`{"content":[],"structuredContent":{"id":${LONG}}}`);
   const access = { roles: { staff: { ask: ["s__*"] } }, approvals: { holdSeconds: 0 } };
   const { project, node, coder } = await agentOf({ url: `${server.url}/mcp/` }, {}, access);
   const { details } = await refusal(coder.call("s__get"));
   await node.operator.call("approve", { id: details.approvalId });
   const { traceId } = await coder.request("s__get");
+  const replay = await fetch(`${coder.url}/mcp`, {
+    method: "POST",
+    headers: { authorization: `Bearer ${coder.token}`, ...MCP_HEADERS },
+    body: '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"s__get"}}',
+  });
+  expect(await replay.text()).toMatch(new RegExp(`"id":${LONG}.*ambit/replay`));
   expect((await project.cli(["call", "s__get"])).stdout).toContain(LONG);
   expect((await project.cli(["call", "get_trace", JSON.stringify({ id: traceId })])).stdout).toContain(LONG);
 });

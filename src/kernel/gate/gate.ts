@@ -1,3 +1,4 @@
+import { parseExactly } from "../../platform/exact-json.ts";
 import { newId } from "../../platform/ids.ts";
 import { Slots } from "../../platform/slots.ts";
 import { AmbitError } from "../../protocols/problem.ts";
@@ -196,7 +197,7 @@ export class Gate {
 
   async #replay(passage: Passage, action: RunnableAction, stored: StoredOutcome): Promise<Outcome> {
     const traceId = passage.id;
-    const result: unknown = "json" in stored ? JSON.parse(stored.json) : undefined;
+    const result: unknown = "json" in stored ? parseExactly(stored.json) : undefined;
     passage.detail = { ...passage.detail, replayOf: stored.traceId };
     await this.#core.committer.append(
       passage.entry("json" in stored && !action.failed?.(result) ? "succeeded" : "failed", { code: "replayed" }),
