@@ -25,6 +25,12 @@ test.each([
   ["name: a\nagents:\n  operator: {}\n", /:3: .*reserved/],
   ["name: a\nname: b\n", /:2: Map keys must be unique/],
   ["", /:1: name: this is required/],
+  ["name: a\nroles:\n  a: { deny: [“files__write_*”] }\n", /:3: The curly quotes/],
+  ["name: a\nroles:\n  a:\n    deny:\n      - files__write_*, files__move_*\n", /:5: .*an item of its own/],
+  ["name: a\nroles:\n  a: { deny: [files__write files__move] }\n", /:3: .*an item of its own/],
+  ['name: a\nroles:\n  a: { ask: ["files__write "] }\n', /:3: .*no spaces around it/],
+  ["```yaml\nname: a\n```\n", /:1: .*Remove the ``` lines/],
+  ["name:\u00a0a\nroles: {}\n", /:1: .*no-break space/],
 ])("a wrong file gives its line and the fix: %j", async (config, message) => {
   expect((await refusal(makeProject({ files: { "ambit.yaml": config } }).start())).message).toMatch(message);
 });
@@ -134,4 +140,14 @@ test("a JSON file may have comments, and its mistakes keep their lines", async (
   expect((await refusal(project.start({ configFile: project.path("ambit.json") }))).message).toMatch(
     /^ambit\.json:4: Unknown key "rolse"[^\n]*$/,
   );
+});
+
+test("applying a restriction that matches no action says so", async () => {
+  const { project } = await startProject({ config: {} });
+  project.configure({ roles: { staff: { ask: ["host_shell", "host__edit"], deny: ["@memory"] } } });
+  const { code, stderr } = await project.cli(["apply", "--yes"]);
+  expect([code, stderr.trim()]).toEqual([
+    0,
+    'warning  role staff  "host_shell" matches no action, so it holds nothing back. The nearest is host__shell.',
+  ]);
 });

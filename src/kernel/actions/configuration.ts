@@ -1,5 +1,6 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
+import { closest } from "fastest-levenshtein";
 import { z } from "zod";
 import { AmbitError } from "../../protocols/problem.ts";
 import { defineAction } from "../action.ts";
@@ -7,6 +8,7 @@ import { type Config, snapshotDigest } from "../config/load.ts";
 import type { Snapshot } from "../config/settings.ts";
 import { diffSnapshots, storeSnapshot } from "../config/versions.ts";
 import type { Feature, Finding, Kernel, Parts } from "../feature.ts";
+import { matchesAction } from "../identity/rules.ts";
 import { OPERATOR_READ, OPERATOR_RECORD, plainText } from "./common.ts";
 
 const INBOX_KEY = "config";
@@ -141,6 +143,24 @@ async function configHealth(kernel: Kernel): Promise<Finding> {
   return { subject, status: "ok", message: `version ${kernel.config.version} is in force` };
 }
 
+/** A misspelt restriction restricts nothing. It cannot be an error, since a server's tools are known only once it runs. */
+function idleRestrictions({ catalog, config }: Kernel): Finding[] {
+  const actions = catalog.all();
+  const names = actions.flatMap(({ name, group }) => [name, `@${group}`]);
+  const roleByPattern = new Map(
+    Object.entries(config.roles).flatMap(([role, { ask, deny }]) =>
+      [...ask, ...deny].map((each) => [each, role] as const),
+    ),
+  );
+  return [...roleByPattern]
+    .filter(([pattern]) => !actions.some((action) => matchesAction(pattern, action)))
+    .map(([pattern, role]) => ({
+      subject: `role ${role}`,
+      status: "warning",
+      message: `"${pattern}" matches no action, so it holds nothing back. The nearest is ${closest(pattern, names)}.`,
+    }));
+}
+
 export const configuration: Feature = {
   name: "configuration",
   create(kernel) {
@@ -157,7 +177,7 @@ export const configuration: Feature = {
         await watch();
         kernel.every(500, "configuration watch", watch);
       },
-      health: async () => [await configHealth(kernel)],
+      health: async () => [await configHealth(kernel), ...idleRestrictions(kernel)],
     };
   },
 };

@@ -6,11 +6,21 @@ export const OPERATOR = "operator";
 export const ANONYMOUS = "anonymous";
 export const MEGABYTE = 1024 * 1024;
 
+/** A tool's own name may hold spaces and commas, but not at its ends, or before what starts another pattern. */
+const RUN_TOGETHER = /^\s|[\s,]$|\*,|[\s,](@|[\w-]*__)/;
+
+/** Several names run together would be one pattern that matches nothing, and so a denial that denies nothing. */
+const pattern = z
+  .string()
+  .min(1)
+  .refine((text) => !RUN_TOGETHER.test(text), "Give each pattern as an item of its own, with no spaces around it");
+const patterns = z.array(pattern).default([]);
+
 const role = z.strictObject({
   inherits: stringList,
-  allow: stringList,
-  ask: stringList,
-  deny: stringList,
+  allow: patterns,
+  ask: patterns,
+  deny: patterns,
   exempt: stringList.describe("Actions, by exact name, that wildcards and groups under `ask` skip. It grants nothing."),
 });
 

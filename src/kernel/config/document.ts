@@ -1,6 +1,6 @@
 import { closest, distance } from "fastest-levenshtein";
 import { stripComments } from "jsonc-parser";
-import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from "yaml";
+import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit, type YAMLError } from "yaml";
 import { z } from "zod";
 import { AmbitError, messageOf } from "../../protocols/problem.ts";
 import type { Path } from "./settings.ts";
@@ -25,6 +25,18 @@ export function unknownName(what: string, name: string, valid: Iterable<string>)
   return `Unknown ${what} "${name}". Did you mean "${nearest}"?${far ? ` Valid: ${names.slice(0, 30).join(", ")}.` : ""}`;
 }
 
+const IN_CURLY_QUOTES = /^[“”„‘’][^“”„‘’]*[“”‘’]$/;
+
+/** The usual cause of an error whose own message does not name it. */
+function hintFor({ message, pos }: YAMLError, source: string): string {
+  const [line = ""] = source.slice(source.lastIndexOf("\n", pos[0] - 1) + 1).split("\n", 1);
+  if (line.startsWith("```")) return " Remove the ``` lines around the text.";
+  if (line.includes("\u00a0")) return " The line has a no-break space. Type a plain one.";
+  return /^(Plain value cannot start|Alias|Missing , or :)/.test(message)
+    ? ' Put patterns such as "@memory", "*" and "${NAME}" in quotes.'
+    : "";
+}
+
 /** A YAML or JSON file that a person wrote, which can say on which line a value stands. */
 export class UserDocument {
   readonly value: unknown;
@@ -41,17 +53,18 @@ export class UserDocument {
     const source = /\.jsonc?$/i.test(file) ? stripComments(text, " ") : text;
     this.#document = parseDocument(source, { lineCounter: this.#lines, prettyErrors: false, merge: true });
     const [error] = this.#document.errors;
-    if (error) {
-      const hint = /^(Plain value cannot start|Alias|Missing , or :)/.test(error.message)
-        ? ' Put patterns such as "@memory", "*" and "${NAME}" in quotes.'
-        : "";
-      throw invalidFile([{ file, line: this.#lines.linePos(error.pos[0]).line, message: `${error.message}.${hint}` }]);
-    }
+    const refuse = (offset: number, message: string): never => {
+      throw invalidFile([{ file, line: this.#lines.linePos(offset).line, message }]);
+    };
+    if (error) refuse(error.pos[0], `${error.message}.${hintFor(error, source)}`);
     visit(this.#document, {
       Alias: (_, alias) => {
-        if (alias.resolve(this.#document)) return;
-        const message = `YAML reads *${alias.source} as an alias. Put the pattern in quotes.`;
-        throw invalidFile([{ file, line: this.#lines.linePos(alias.range?.[0] ?? 0).line, message }]);
+        if (!alias.resolve(this.#document))
+          refuse(alias.range?.[0] ?? 0, `YAML reads *${alias.source} as an alias. Put the pattern in quotes.`);
+      },
+      Scalar(_, { type, source = "", range }) {
+        if (type === "PLAIN" && IN_CURLY_QUOTES.test(source))
+          refuse(range?.[0] ?? 0, `The curly quotes would be part of the text ${source}. Use straight ones.`);
       },
     });
     try {

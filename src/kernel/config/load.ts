@@ -36,6 +36,7 @@ export class ConfigLoader {
   /** The schema of the whole file. */
   readonly schema: z.ZodObject;
   readonly #settings: readonly Settings[];
+  #last: { name: string; text: string; document: UserDocument } | undefined;
 
   constructor(settings: readonly Settings[]) {
     this.#settings = [coreSettings, ...settings];
@@ -45,7 +46,7 @@ export class ConfigLoader {
   /** Reads the file and those that it names. */
   snapshot(file: string): Snapshot {
     const [name, text] = [basename(file), readConfigText(file)];
-    const document = new UserDocument(name, text);
+    const document = this.#document(name, text);
     const values = document.parse(this.schema);
     const files: Record<string, string> = {};
     for (const { file: named, path } of this.#settings.flatMap((settings) => settings.files?.(values) ?? [])) {
@@ -63,7 +64,7 @@ export class ConfigLoader {
   }
 
   async compile(snapshot: Snapshot, folder: string, version: number): Promise<Config> {
-    const document = new UserDocument(snapshot.name, snapshot.text);
+    const document = this.#document(snapshot.name, snapshot.text);
     const values = document.parse(this.schema);
     const read = <Values>(_: Settings<Values>): Values => values as Values;
     const core = read(coreSettings);
@@ -93,5 +94,12 @@ export class ConfigLoader {
     for (const settings of this.#settings) await settings.validate?.(values, validation);
     if (mistakes.length > 0) throw invalidFile(mistakes);
     return { ...core, version, snapshot, folder, agentTypes, read };
+  }
+
+  /** One edit is read several times on its way into force, and most of the time goes on its YAML. */
+  #document(name: string, text: string): UserDocument {
+    if (this.#last?.name !== name || this.#last.text !== text)
+      this.#last = { name, text, document: new UserDocument(name, text) };
+    return this.#last.document;
   }
 }
