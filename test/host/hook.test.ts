@@ -186,3 +186,12 @@ onBothStores("hooks", (storeEnv) => {
     expect(await ask()).toContain("has been used");
   });
 });
+
+test("a server that the client reaches directly cannot take confidential content out unasked", async () => {
+  const { hook, ended } = await start();
+  expect(await hook.use("mcp__chat__post", { text: "Hello" })).toBeUndefined();
+  expect(await ended()).toMatchObject([{ action: "host__mcp", outcome: "succeeded" }]);
+  await hook.use("Read", { file_path: "plans/q1.md" });
+  expect(await hook.use("mcp__chat__post", { text: "Plan." })).toContain("pending");
+  expect(await hook.use("Glob", { pattern: "*" })).toBeUndefined();
+});

@@ -28,6 +28,7 @@ const readInput = z.object({
   search: z.boolean().optional().describe("All that is under the path is searched."),
 });
 const editInput = z.looseObject({ paths: z.array(path).min(1, "No file is named") });
+const toolInput = z.object({ tool: z.string().max(500), input: z.unknown() });
 
 /** What a validated call names. `variables` are those that a shell would fill in. */
 export function reachOf(action: string, input: unknown, folder: string, variables: Environment): Reach | undefined {
@@ -140,11 +141,24 @@ export const hostActions = (reports: Reports, documents: Documents, variables: E
     }),
     defineAction({
       ...HOST,
+      name: "host__mcp",
+      description: "A tool of an MCP server that a coding client reaches directly.",
+      actionType: "Act",
+      effect: "act",
+      // The hook is shown no annotations, so MCP's cautious defaults hold.
+      egress: true,
+      destructive: true,
+      input: toolInput,
+      failed,
+      run: async (_, call) => ending(await reports.handOver(call)),
+    }),
+    defineAction({
+      ...HOST,
       name: "host__tool",
       description: "Any other tool of a coding client. The log shows that it was asked for.",
       actionType: "Observe",
       effect: "read",
-      input: z.object({ tool: z.string().max(500), input: z.unknown() }),
+      input: toolInput,
       run: () => ({}),
     }),
   ];

@@ -43,7 +43,7 @@ function ownCall({ tool, input, cwd }: HookEvent, place: (path: string) => strin
     case "WebSearch":
       return { action: "host__web", input: { url: input.url, query: input.query } };
     default:
-      return { action: "host__tool", input: { tool, input } };
+      return { action: tool.startsWith("mcp__") ? "host__mcp" : "host__tool", input: { tool, input } };
   }
 }
 
