@@ -193,3 +193,11 @@ test("a database from a newer version is refused untouched", async () => {
   expect((await refusal(project.start())).code).toBe("newer_store");
   expect(readFileSync(join(project.home, "ambit.db")).equals(before)).toBe(true);
 });
+
+test("an export replaces an earlier one, and no other file", async () => {
+  const { project } = await nodeWithCalls(1);
+  const exportTo = async (file) => (await project.cli(["log", "export", file])).code;
+  const before = readFileSync(project.configFile, "utf8");
+  expect([await exportTo("log.jsonl"), await exportTo("log.jsonl"), await exportTo("ambit.yaml")]).toEqual([0, 0, 1]);
+  expect(readFileSync(project.configFile, "utf8")).toBe(before);
+});

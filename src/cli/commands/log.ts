@@ -1,17 +1,19 @@
-import { createReadStream, createWriteStream } from "node:fs";
+import { createReadStream, createWriteStream, statSync } from "node:fs";
 import { createInterface } from "node:readline";
+import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Command, Option } from "commander";
 import type { Checkpoints } from "../../kernel/log/checkpoints.ts";
-import { type Entry, type EntryOutcome, OUTCOMES } from "../../kernel/log/entry.ts";
+import { callOf, type Entry, type EntryOutcome, OUTCOMES } from "../../kernel/log/entry.ts";
 import type { LogFilter, LogReader } from "../../kernel/log/reader.ts";
 import { readText } from "../../platform/files.ts";
-
+import { AmbitError } from "../../protocols/problem.ts";
 import { table, wholeNumber } from "../output.ts";
 import { inProject, type Project } from "../project.ts";
 
 const PAGE = 5000;
+const SUBJECTS_AT_ONCE = 100;
 
 async function withLog<T>(project: Project, use: (log: LogReader, checkpoints: Checkpoints) => Promise<T>): Promise<T> {
   return (await import("../../node/stored-log.ts")).withStoredLog(project.home, process.env, use);
@@ -25,19 +27,25 @@ interface ListOptions {
   follow?: boolean;
 }
 
+type Subjects = Record<string, string>;
 type Lister = (filter: LogFilter & { action?: string }) => Promise<Entry[]>;
 
-function describeEntry({ at, id, agent, action, outcome, code, rule }: Entry): string {
-  return table([
-    [
-      at,
-      id.slice(0, 36),
-      outcome.padEnd(9),
-      agent,
-      action,
-      outcome === "succeeded" || outcome === "started" ? code : [code, rule].filter(Boolean).join(" "),
-    ],
-  ]);
+function describeEntry({ at, id, agent, action, outcome, code, rule }: Entry, subjects: Subjects): string {
+  const why = outcome === "succeeded" || outcome === "started" ? code : [code, rule].filter(Boolean).join(" ");
+  const notes = [why, subjects[callOf(id)]].filter(Boolean);
+  return table([[at, callOf(id), outcome.padEnd(9), agent, action, ...notes]]);
+}
+
+/** What each call was about, such as its command or path. Only a running node can say. */
+async function subjectsOf(project: Project, entries: readonly Entry[]): Promise<Subjects> {
+  const subjects: Subjects = {};
+  if (project.json || entries.length === 0 || !project.hasNode) return subjects;
+  const client = project.client();
+  for (let at = 0; at < entries.length; at += SUBJECTS_AT_ONCE) {
+    const ids = entries.slice(at, at + SUBJECTS_AT_ONCE).map(({ id }) => id);
+    Object.assign(subjects, await client.call("list_subjects", { ids }));
+  }
+  return subjects;
 }
 
 /** Prints the latest entries, oldest first, a page at a time. */
@@ -47,7 +55,8 @@ async function printLog(project: Project, list: Lister, { follow, limit, ...filt
   let after = before?.index ?? -1;
   for (let left = follow ? Number.POSITIVE_INFINITY : (wanted ?? Number.POSITIVE_INFINITY); left > 0; ) {
     const entries = await list({ ...filter, after, limit: Math.min(left, PAGE) });
-    const lines = entries.map((entry) => `${project.json ? JSON.stringify(entry) : describeEntry(entry)}\n`);
+    const subjects = await subjectsOf(project, entries);
+    const lines = entries.map((entry) => `${project.json ? JSON.stringify(entry) : describeEntry(entry, subjects)}\n`);
     await new Promise((flushed) => process.stdout.write(lines.join(""), flushed));
     after = entries.at(-1)?.index ?? after;
     left -= entries.length;
@@ -70,7 +79,18 @@ async function checkpoint(project: Project): Promise<void> {
   project.print(signed, ({ note }) => note.trimEnd());
 }
 
+/** An export starts with the log's first entry or, if it has none, with its checkpoint. */
+const EXPORT_START = /^\{"(action":.*"index":0[,}]|checkpoint":)/;
+
+/** An earlier export may be replaced. Any other file was named by mistake. */
+async function checkReplaceable(file: string): Promise<void> {
+  if (!statSync(file, { throwIfNoEntry: false })?.size) return;
+  if (!EXPORT_START.test(await text(createReadStream(file, { end: 65_535 }))))
+    throw new AmbitError("conflict", `${file} exists and is not an export, so it was left as it is.`);
+}
+
 async function exportTo(project: Project, file: string): Promise<void> {
+  await checkReplaceable(file);
   const { exportLog } = await import("../../kernel/log/verify.ts");
   await withLog(project, (log, checkpoints) => pipeline(exportLog(log, checkpoints), createWriteStream(file)));
   project.print({ file }, () => `Wrote ${file}. Check it anywhere with: ambit log verify ${file}`);
@@ -78,8 +98,8 @@ async function exportTo(project: Project, file: string): Promise<void> {
 
 /** Takes what `ambit log checkpoint` printed, with or without `--json`. */
 function readCheckpoint(file: string): string {
-  const text = `${readText(file).replaceAll("\r\n", "\n").trim()}\n`;
-  return text.startsWith("{") ? String((JSON.parse(text) as { note?: string }).note) : text;
+  const saved = `${readText(file).replaceAll("\r\n", "\n").trim()}\n`;
+  return saved.startsWith("{") ? String((JSON.parse(saved) as { note?: string }).note) : saved;
 }
 
 async function verify(
