@@ -6,6 +6,17 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+/** What nested objects hold at a path of their own keys, if anything. */
+export function valueAt(value: unknown, path: readonly string[]): unknown {
+  return path.reduce((outer, key) => (isObject(outer) && Object.hasOwn(outer, key) ? outer[key] : undefined), value);
+}
+
+/** A copy with `value` at the path. Objects are made where the path has none. */
+export function withValue(outer: unknown, [key, ...rest]: readonly string[], value: unknown): unknown {
+  if (key === undefined) return value;
+  return { ...(outer as JsonObject), [key]: withValue(valueAt(outer, [key]), rest, value) };
+}
+
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
 

@@ -3,11 +3,11 @@ import { dirname } from "node:path";
 import { applyEdits, modify, type ParseError, parse as parseJsonc, printParseErrorCode } from "jsonc-parser";
 import { parse as parseToml, TomlError } from "smol-toml";
 import type { Secrets } from "../../platform/secrets.ts";
-import { isObject, type JsonObject } from "../../protocols/json.ts";
+import { isObject, type JsonObject, valueAt } from "../../protocols/json.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { say, warn } from "../output.ts";
 import type { Project } from "../project.ts";
-import { editToml, valueAt } from "./toml-edit.ts";
+import { editToml } from "./toml-edit.ts";
 
 const BOM = "\uFEFF";
 
@@ -43,11 +43,9 @@ export class TextFile {
   }
 
   async diff(): Promise<string> {
-    const { createTwoFilesPatch } = await import("diff");
-    return createTwoFilesPatch(this.path, this.path, this.#loaded, this.text, "", "", { context: 1 }).replace(
-      /^=+\n/,
-      "",
-    );
+    const { createPatch, FILE_HEADERS_ONLY } = await import("diff");
+    const options = { context: 1, headerOptions: FILE_HEADERS_ONLY };
+    return createPatch(this.path, this.#loaded, this.text, undefined, undefined, options);
   }
 
   save(): void {

@@ -1,7 +1,7 @@
 /** Edits TOML as text, since a parse and rewrite would drop the user's comments. */
 import { parse, stringify } from "smol-toml";
 import { canonicalJson } from "../../protocols/jcs.ts";
-import { isObject, type JsonObject } from "../../protocols/json.ts";
+import { isObject, type JsonObject, valueAt, withValue } from "../../protocols/json.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 
 type Path = readonly string[];
@@ -11,15 +11,6 @@ interface Statement {
   readonly text: string;
   readonly path: Path;
   readonly isHeader: boolean;
-}
-
-export function valueAt(value: unknown, path: Path): unknown {
-  return path.reduce((outer, key) => (isObject(outer) && Object.hasOwn(outer, key) ? outer[key] : undefined), value);
-}
-
-function withValue(outer: unknown, [key, ...rest]: Path, value: unknown): unknown {
-  if (key === undefined) return value;
-  return { ...(outer as JsonObject), [key]: withValue(valueAt(outer, [key]), rest, value) };
 }
 
 function tryParse(text: string): JsonObject | undefined {

@@ -2,7 +2,7 @@
 import { isSpecType } from "@modelcontextprotocol/client";
 import type { ValidateFunction } from "ajv";
 import { type InputSchema, invalidInput } from "../../kernel/action.ts";
-import { isObject, type JsonObject } from "../../protocols/json.ts";
+import { isObject, type JsonObject, valueAt } from "../../protocols/json.ts";
 import { compileSchema } from "../../protocols/json-schema.ts";
 import { headerValue } from "../../protocols/mcp.ts";
 import type { Definition } from "./connect.ts";
@@ -55,12 +55,7 @@ function shownInput(given: unknown): JsonObject {
   );
   const { anyOf, oneOf, allOf, ...schema } = JSON.parse(text) as JsonObject;
   const resolved = (branch: unknown): unknown =>
-    isObject(branch) && typeof branch.$ref === "string"
-      ? branch.$ref
-          .split("/")
-          .slice(1)
-          .reduce<unknown>((outer, key) => (isObject(outer) ? outer[key] : undefined), schema)
-      : branch;
+    isObject(branch) && typeof branch.$ref === "string" ? valueAt(schema, branch.$ref.split("/").slice(1)) : branch;
   const branches = [anyOf, oneOf, allOf].flat().filter(isObject).map(resolved);
   const variants = new Map<string, Map<string, unknown>>();
   for (const [name, property] of branches.flatMap((branch) => Object.entries(propertiesOf(branch)))) {

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { shortId } from "../../platform/ids.ts";
 import type { Migrations } from "../../platform/store/migrate.ts";
 import type { Db, Tables } from "../../platform/store/store.ts";
-import { isObject } from "../../protocols/json.ts";
+import { valueAt } from "../../protocols/json.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import type { Tx } from "../log/committer.ts";
 import type { InboxItem } from "./inbox.ts";
@@ -75,8 +75,7 @@ function isUnder(value: unknown, folder: string): boolean {
 }
 
 function withinLimit(input: unknown, limit: ArgumentLimit): boolean {
-  const value = limit.argument.split(".").reduce((outer, key) => (isObject(outer) ? outer[key] : undefined), input);
-  const values = [value].flat();
+  const values = [valueAt(input, limit.argument.split("."))].flat();
   // The command line gives every value as text.
   const same = (each: unknown, wanted: unknown): boolean =>
     /string|number|boolean/.test(typeof each) && String(each) === String(wanted);
