@@ -71,6 +71,7 @@ export default {
     { name: "prove_inclusion", as: "operator", input: (_, { entry }) => ({ index: entry.index }) },
     { name: "list_inbox", as: "operator", check: (items, { waiting }) => items.length === waiting },
     { name: "list_agents", as: "operator", check: (agents) => agents.length >= 20 },
+    { name: "get_agent", as: "operator", input: { agent: "bench" } },
     { name: "list_tokens", as: "operator" },
     { name: "issue_token", as: "operator", input: { agent: "bench" } },
     { name: "explain", as: "operator", input: { agent: "bench", action: "tracker__echo" } },

@@ -93,6 +93,8 @@ function Activity(): ReactNode {
   const [[agent, setAgent], [action, setAction]] = [useParam("agent"), useParam("action")];
   const [[outcome, setOutcome], [call, setCall]] = [useParam("outcome"), useParam("call")];
   const agents = useAction("list_agents", {}, { live: ["config"] }).data ?? [];
+  const example = (agents.find(({ name }) => name === agent) ?? agents[0])?.name ?? "";
+  const offered = useAction("get_agent", { agent: example }, { live: ["config"], enabled: example !== "" }).data;
   const filter = {
     agent: agent.trim() || undefined,
     action: action.trim() || undefined,
@@ -110,7 +112,7 @@ function Activity(): ReactNode {
       <Field
         label="Action"
         placeholder="Any"
-        suggestions={agents.flatMap(({ actions }) => actions.map(({ name }) => name))}
+        suggestions={offered?.actions.map(({ name }) => name) ?? []}
         value={action}
         onChange={setAction}
       />

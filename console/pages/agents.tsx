@@ -95,9 +95,14 @@ function Details({ agent }: { agent: Agent }): ReactNode {
   );
 }
 
+function Chosen({ name }: { name: string }): ReactNode {
+  const query = useAction("get_agent", { agent: name }, { live: ["config", "controls"], everyMs: 10_000 });
+  return <Loaded query={query}>{(agent) => <Details agent={agent} />}</Loaded>;
+}
+
 function Agents(): ReactNode {
   const [chosen, choose] = useParam("agent");
-  const query = useAction("list_agents", {}, { live: ["config", "controls"], everyMs: 10_000 });
+  const query = useAction("list_agents", {}, { live: ["config"] });
   const agent = query.data?.find(({ name }) => name === chosen) ?? query.data?.[0];
   return (
     <Page title="Agents">
@@ -106,7 +111,7 @@ function Agents(): ReactNode {
           agent ? (
             <>
               <Tabs tabs={agents.map(({ name }) => name)} value={agent.name} onChange={choose} />
-              <Details key={agent.name} agent={agent} />
+              <Chosen key={agent.name} name={agent.name} />
             </>
           ) : (
             <Empty title="No agents yet" command={"agents:\n  coder: { roles: [staff] }"}>

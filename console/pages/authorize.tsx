@@ -20,7 +20,7 @@ function Authorize(): ReactNode {
   const [request] = useParam("request");
   const [name, setName] = useState("");
   const agents = useAction("list_agents", {}, { live: ["config"] }).data;
-  const agent = agents?.find((each) => each.name === name);
+  const agent = useAction("get_agent", { agent: name }, { live: ["config"], enabled: name !== "" }).data;
   const leave = ({ redirect }: { redirect: string }): void => location.assign(redirect);
   const offered = (decision: string): string | undefined =>
     agent?.actions.flatMap((action) => (action.decision === decision ? action.name : [])).join(", ");

@@ -1,7 +1,7 @@
 import { type ReactNode, useState } from "react";
 import { Badge, Facts, Graph, type GraphNode, type ResultOf, Table, Text, useAction } from "../../kit/index.ts";
 
-export type Agent = ResultOf<"list_agents">[number];
+export type Agent = ResultOf<"get_agent">;
 export type Credential = ResultOf<"list_tokens">[number];
 
 const SHOWN_CREDENTIALS = 6;

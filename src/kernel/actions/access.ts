@@ -1,17 +1,20 @@
 import { z } from "zod";
 import { runKeyOf } from "../../platform/keys.ts";
-import { SECRET_NAME } from "../../platform/secrets.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { defineAction } from "../action.ts";
-import { budgetSchema, usageOf } from "../budget.ts";
+import { budgetSchema } from "../budget.ts";
 import { ANONYMOUS, OPERATOR } from "../config/core.ts";
-import { unknownName } from "../config/document.ts";
 import { nameSchema } from "../config/settings.ts";
 import type { Kernel } from "../feature.ts";
-import { credentialOf, issueCredential, labelRun, newToken, revokeCredential } from "../identity/credentials.ts";
+import {
+  credentialOf,
+  issueCredential,
+  labelRun,
+  loadChain,
+  newToken,
+  revokeCredential,
+} from "../identity/credentials.ts";
 import { idSchema, OPERATOR_CREDENTIALS, OPERATOR_READ, OPERATOR_RECORD, plainText } from "./common.ts";
-
-const secretName = z.string().regex(SECRET_NAME, "Use letters, digits and _, and start with no digit");
 
 export const accessActions = (kernel: Kernel) => [
   defineAction({
@@ -51,16 +54,20 @@ export const accessActions = (kernel: Kernel) => [
       agent: nameSchema,
       key: plainText(300).min(1),
       folder: z.string().optional().describe("The folder that a new run works in."),
+      skipRevoked: z.boolean().default(false).describe("If that run was revoked, take KEY#2, then KEY#3, and so on."),
     }),
-    keepResult: ({ id }: { id: string; token: string }) => ({ id }),
-    run({ agent, key, folder }, call) {
+    keepResult: ({ id }: { id: string; key: string; token: string }) => ({ id }),
+    run({ agent, key: wanted, folder, skipRevoked }, call) {
       kernel.identity.preview(agent);
-      const [runKey, token] = [runKeyOf(agent, key), kernel.keys.runToken(agent, key)];
       const principal = { kind: "agent", name: agent } as const;
-      return call.commit(async (tx) => ({
-        id: await issueCredential(tx, { principal, runKey, token, folder, note: key }),
-        token,
-      }));
+      return call.commit(async (tx) => {
+        for (let count = 1; ; count++) {
+          const key = count === 1 ? wanted : `${wanted}#${count}`;
+          const token = kernel.keys.runToken(agent, key);
+          const id = await issueCredential(tx, { principal, runKey: runKeyOf(agent, key), token, folder, note: key });
+          if (!skipRevoked || (await loadChain(tx.db, id))[0]?.revokedAt === undefined) return { id, key, token };
+        }
+      });
     },
   }),
   defineAction({
@@ -95,83 +102,5 @@ export const accessActions = (kernel: Kernel) => [
     description: "Remove a run's flow labels.",
     input: z.object({ run: idSchema }),
     run: ({ run }, call) => call.commit((tx) => labelRun(tx, run, "clear").then(() => ({ run }))),
-  }),
-  defineAction({
-    ...OPERATOR_READ,
-    name: "list_agents",
-    description: "Each configured agent with its roles, offered actions, switch and spend.",
-    input: z.object({}),
-    run: () =>
-      Promise.all(
-        Object.keys(kernel.config.agents).map(async (name) => {
-          const agent = kernel.identity.preview(name);
-          const granted = kernel.catalog
-            .all()
-            .map((action) => ({ name: action.name, group: action.group, ...agent.grant(action) }));
-          return {
-            name,
-            did: agent.did,
-            type: agent.type.name,
-            roles: [...agent.roles],
-            control: agent.control,
-            actions: granted.filter(({ decision }) => decision !== "deny"),
-            budget: await usageOf(kernel.store.db, agent.accounts, kernel.now()),
-          };
-        }),
-      ),
-  }),
-  defineAction({
-    ...OPERATOR_READ,
-    name: "explain",
-    description:
-      "Name the rule that decides whether an agent may call an action. With an input, the checks on its arguments run too.",
-    input: z.object({ agent: nameSchema, action: plainText(300), input: z.unknown().optional() }),
-    async run({ agent, action: name, input }) {
-      const caller = kernel.identity.preview(agent);
-      const action = kernel.catalog.get(name);
-      if (!action)
-        throw new AmbitError(
-          "not_found",
-          unknownName(
-            "action",
-            name,
-            kernel.catalog.all().map((each) => each.name),
-          ),
-        );
-      const grant = caller.grant(action);
-      const checked = input !== undefined && grant.decision !== "deny";
-      const verdicts = checked
-        ? await kernel.checks.verdicts({ caller, action, input: action.input.parse(input), now: kernel.now() })
-        : [];
-      const stopped = caller.control === "halted" || (caller.control && !action.whilePaused);
-      const { decision, rule } = stopped
-        ? { decision: "deny", rule: `control:${caller.control}` }
-        : (verdicts.find((each) => each.decision === "deny") ??
-          verdicts.find((each) => each.decision === "ask") ??
-          grant);
-      const checks = decision === "deny" ? [] : kernel.checks.on(action, caller.config).map((check) => check.name);
-      return { agent, action: name, effect: action.effect, decision, rule, checks };
-    },
-  }),
-  defineAction({
-    ...OPERATOR_READ,
-    name: "list_secrets",
-    description: "The names in the secret store.",
-    input: z.object({}),
-    run: () => kernel.secrets.names(),
-  }),
-  defineAction({
-    ...OPERATOR_CREDENTIALS,
-    effect: "act",
-    name: "set_secret",
-    description: "Store a secret for the configuration to refer to, or with a null value delete it.",
-    input: z.object({ name: secretName, value: z.string().max(65_536).nullable() }),
-    keepInput: ({ name }) => ({ name }),
-    async run({ name, value }, call) {
-      if (value === null) kernel.secrets.delete(name);
-      else kernel.secrets.set(name, value);
-      await call.commit((tx) => tx.announce("secret", name));
-      return { name };
-    },
   }),
 ];
