@@ -4,6 +4,7 @@ import { inProject } from "../project.ts";
 export function consoleCommands(program: Command): void {
   program
     .command("open")
+    .summary("open the web console")
     .description("sign in to the web console, with a link that works once; starts the node if need be")
     .option("--print", "only print the link, such as for another device")
     .action(

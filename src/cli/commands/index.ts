@@ -11,7 +11,7 @@ import { labCommands } from "./lab.ts";
 import { logCommands } from "./log.ts";
 import { loginCommands } from "./login.ts";
 import { mcpCommands } from "./mcp.ts";
-import { nodeCommands } from "./node.ts";
+import { nodeCommands, workerCommands } from "./node.ts";
 import { operationsCommands } from "./operations.ts";
 import { peerCommands } from "./peers.ts";
 import { personalCommands } from "./personal.ts";
@@ -32,5 +32,5 @@ export const COMMANDS: Readonly<Record<string, readonly ((program: Command) => v
   Work: [workCommands, sessionCommands],
   "Other nodes": [peerCommands, delegationCommands, witnessCommands, socialCommands],
   "Assistant and lab": [personalCommands, channelCommands, labCommands],
-  Upkeep: [operationsCommands],
+  Upkeep: [workerCommands, operationsCommands],
 };

@@ -6,6 +6,7 @@ import type { RelayOptions } from "../relay/stdio.ts";
 export function mcpCommands(program: Command): void {
   program
     .command("mcp")
+    .summary("speak MCP on standard input and output")
     .description("speak MCP on standard input and output, relayed to the node, which is started if it is not running")
     .requiredOption("--agent <name>", "the agent to act as")
     .addOption(

@@ -19,6 +19,9 @@ type Plan = ResultOf<"plan_config">;
 
 const describePlan = ({ diff, notes }: Plan): string => [diff.trimEnd(), ...notes].join("\n");
 
+const describeFindings = (findings: readonly Finding[]): string =>
+  table(findings.map(({ status, subject, message }) => [status, subject, message.replaceAll("\n", " ")]));
+
 /** A file that has changed since it was applied comes into force only on the operator's word. */
 async function reviewEdit(call: (action: string, input: unknown) => Promise<unknown>, apply: boolean): Promise<void> {
   let plan: Plan;
@@ -99,6 +102,9 @@ async function apply(project: Project, { yes }: { yes?: boolean }): Promise<void
   if (!yes && !(await confirm("Apply this change?"))) throw new AmbitError("declined", "Nothing was applied.");
   const { version } = await client.call("apply_config", { file, digest: plan.digest });
   project.print({ ...plan, version }, () => `Version ${version} is in force.`);
+  // A new server that does not start, or a rule that matches none of its tools, shows only now.
+  const faults = project.json ? [] : (await client.call("doctor")).filter(({ status }) => status !== "ok");
+  if (faults.length > 0) warn(describeFindings(faults));
 }
 
 /** With no node to ask, the file can still be checked. */
@@ -121,9 +127,7 @@ async function doctor(project: Project): Promise<void> {
         ...(await project.client().call("doctor")),
       ]
     : await offlineFindings(project);
-  project.print(findings, () =>
-    table(findings.map(({ status, subject, message }) => [status, subject, message.replaceAll("\n", " ")])),
-  );
+  project.print(findings, describeFindings);
   if (findings.some(({ status }) => status === "error")) process.exitCode = 1;
 }
 
@@ -137,11 +141,6 @@ export function nodeCommands(program: Command): void {
     .option("--detach", "run in the background")
     .action(inProject(serve));
   program
-    .command("worker")
-    .description("run tasks here for a node on PostgreSQL")
-    .option("--slots <n>", "how many tasks it takes at once (default: 4)", wholeNumber)
-    .action(inProject(worker));
-  program
     .command("url")
     .description("print the running node's address")
     .action(inProject((project) => project.print({ url: project.node().url }, ({ url }) => url)));
@@ -152,4 +151,12 @@ export function nodeCommands(program: Command): void {
     .option("--yes", "do not ask")
     .action(inProject(apply));
   program.command("doctor").description("check the node, its configuration and its servers").action(inProject(doctor));
+}
+
+export function workerCommands(program: Command): void {
+  program
+    .command("worker")
+    .description("run tasks here for a node on PostgreSQL")
+    .option("--slots <n>", "how many tasks it takes at once (default: 4)", wholeNumber)
+    .action(inProject(worker));
 }
