@@ -14,6 +14,8 @@ const config = {
   approvals: { holdSeconds: 0, notify: false },
 };
 
+const LIST_TOOLS = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/list" });
+
 async function connected(env) {
   const project = clientProject({ config, env });
   await project.ambit("connect", "claude", "--agent", "coder");
@@ -93,4 +95,17 @@ test("doctor says when a connected client's hook is not firing", async () => {
   expect(await finding()).toMatchObject({ status: "error", message: expect.stringContaining("not firing") });
   project.write(".claude/settings.local.json", "{}");
   expect((await finding()).message).toContain("is gone");
+});
+
+test("a revoked run stays shut until a person connects its client again, or calls as its agent", async () => {
+  const project = clientProject({ config });
+  const relay = () => project.cli(["mcp", "--agent", "coder", "--client", "cursor"], { input: `${LIST_TOOLS}\n` });
+  await project.ambit("connect", "cursor");
+  const { run } = await project.ambit("call", "whoami", "--as", "coder");
+  for (const { id } of await project.ambit("tokens", "coder")) await project.ambit("revoke", id);
+  expect((await relay()).stdout).toContain("revoked");
+  await project.ambit("connect", "cursor");
+  expect((await relay()).stdout).not.toContain("revoked");
+  expect((await project.ambit("tokens", "coder")).map(({ note }) => note)).toEqual(["cursor:all#2"]);
+  expect((await project.ambit("call", "whoami", "--as", "coder")).run).not.toBe(run);
 });

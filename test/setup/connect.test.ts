@@ -29,7 +29,7 @@ test("Claude Code: rules carry over, direct entries go, and disconnect restores 
   expect(dry.stdout).toMatch(/^\+.*"ambit": \{/m);
   expect(names.map(project.read)).toEqual(before);
 
-  await project.ambit("connect", "claude", "--agent", "coder", "--remove-direct");
+  await project.ambit("connect", "claude", "--agent", "coder");
   expect(project.read(".mcp.json")).toMatch(/^\uFEFF\{\r\n\t\/\/ Mine\.(\r\n[^\n]*)+$/);
   expect(Object.keys(parseJsonc(project.read(".mcp.json").slice(1)).mcpServers)).toEqual(["gone", "ambit"]);
   const { hooks, permissions } = JSON.parse(project.read(".claude/settings.local.json"));
@@ -72,7 +72,7 @@ approval_mode = "approve"
 command = "y" # Why.
 `;
   const project = clientProject({ config, files: { ".codex/config.toml": toml, "AGENTS.md": "# Ours\n" } });
-  await project.ambit("connect", "codex", "--agent", "coder", "--remove-direct");
+  await project.ambit("connect", "codex", "--agent", "coder");
   const connected = project.read(".codex/config.toml");
   for (const comment of ["# Mine.", "# The other one.", "# Why."]) expect(connected).toContain(comment);
   expect(Object.keys(parseToml(connected).mcp_servers)).toEqual(["other", "ambit"]);
@@ -172,4 +172,49 @@ test("after connect, serve --detach finds the node, and open starts it if it was
   expect((await project.ambit("open")).url).toContain(url);
   await project.ambit("stop");
   expect((await project.ambit("open")).url).toContain("/console/");
+});
+
+test("--keep-direct leaves the client's own entries, and only one agent needs no --agent", async () => {
+  const project = clientProject({ config, files: { ".mcp.json": { mcpServers: { fix: { command: "x" } } } } });
+  const { agent, notes } = await project.ambit("connect", "claude", "--keep-direct");
+  expect([agent, notes.join()]).toEqual(["coder", expect.stringContaining("fix can still be called around Ambit")]);
+  expect(Object.keys(JSON.parse(project.read(".mcp.json")).mcpServers)).toEqual(["fix", "ambit"]);
+  project.configure({ agents: { one: {}, two: {} } });
+  expect((await project.cli(["connect", "claude"])).stderr).toContain("which agent the client acts as: one, two");
+});
+
+test.each([
+  ["CLAUDE.md", { "CLAUDE.md": "\uFEFF# Ours\r\nNo last line end" }],
+  [".claude/CLAUDE.md", { ".claude/CLAUDE.md": "# Ours\n", "AGENTS.md": "# Theirs\n" }],
+  ["AGENTS.md", { "CLAUDE.md": "@AGENTS.md\n", "AGENTS.md": "# Ours\n" }],
+])("the reading guide goes where Claude Code looks: %s", async (expected, files) => {
+  const project = clientProject({ config: { agents: { coder: {} } }, files });
+  const names = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
+  await project.ambit("connect", "claude");
+  expect(names.filter((name) => project.read(name)?.includes("read_source"))).toEqual([expected]);
+  await project.ambit("disconnect");
+  expect(names.map(project.read)).toEqual(names.map((name) => files[name]));
+});
+
+test.each([
+  [
+    "ambit.yaml",
+    "name: a # Mine.\nroles:\nmcpServers:\n  off: { command: x, disabled: true, args: [0123, 12345678901234567890] }\nagents:\n  coder:\n",
+    ["# Mine.", "[0123, 12345678901234567890]"],
+  ],
+  ["ambit.json", '{\n\t// Mine.\n\t"name": "a",\n\t"agents": { "coder": {} },\n}\n', ["\t// Mine."]],
+])("the rest of %s stays as it was typed", async (name, text, kept) => {
+  const project = clientProject({ files: { [name]: text } });
+  await project.ambit("connect", "claude");
+  for (const part of kept) expect(project.read(name)).toContain(part);
+  expect(await decisions(project, ["host__shell"])).toEqual(["allow"]);
+});
+
+test("a grant never reaches another agent through a YAML anchor", async () => {
+  const text = "name: a\nagents:\n  coder: &same { roles: [] }\n  other: *same\n";
+  const project = clientProject({ config: text });
+  expect((await project.cli(["connect", "claude", "--agent", "coder"])).stderr).toContain("anchor or alias");
+  await project.ambit("connect", "claude", "--agent", "other");
+  const mayUseShell = async (agent) => (await project.ambit("explain", agent, "host__shell")).decision === "allow";
+  expect([await mayUseShell("coder"), await mayUseShell("other")]).toEqual([false, true]);
 });

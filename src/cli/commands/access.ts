@@ -1,11 +1,10 @@
 import { text } from "node:stream/consumers";
 import type { Command } from "commander";
 import { runningNodes } from "../../platform/home.ts";
-import { Keys } from "../../platform/keys.ts";
-import { Secrets } from "../../platform/secrets.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { hasTerminal, table, wholeNumber } from "../output.ts";
 import { inProject, type Project } from "../project.ts";
+import { secretsIn } from "../secrets.ts";
 import { jsonArgument } from "./call.ts";
 
 async function token(
@@ -52,13 +51,11 @@ async function readSecret(name: string): Promise<string> {
   return value;
 }
 
-const localSecrets = (home: string): Secrets => new Secrets(home, Keys.create(home), {});
-
 /** A running node logs the change and reconnects the servers that use the secret. */
 async function storeSecret(project: Project, home: string, name: string, value: string | null): Promise<void> {
   if (runningNodes(home).length > 0) await project.client().call("set_secret", { name, value });
-  else if (value === null) localSecrets(home).delete(name);
-  else localSecrets(home).set(name, value);
+  else if (value === null) secretsIn(home).delete(name);
+  else secretsIn(home).set(name, value);
 }
 
 export function accessCommands(program: Command): void {
@@ -107,7 +104,7 @@ export function accessCommands(program: Command): void {
     .description("list the secrets' names")
     .action(
       inProject((project) =>
-        project.print(localSecrets(project.home).names(), (names) => names.join("\n") || "No secrets are stored."),
+        project.print(secretsIn(project.home).names(), (names) => names.join("\n") || "No secrets are stored."),
       ),
     );
 }

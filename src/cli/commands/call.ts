@@ -18,7 +18,8 @@ export function jsonArgument(text: string): unknown {
 /** All of one agent's calls from the command line are one run, so its labels, reading and approvals carry over. */
 async function clientAs(project: Project, agent: string | undefined): Promise<AmbitClient> {
   if (!agent) return project.client();
-  return project.client((await project.client().call("open_run", { agent, key: "command line" })).token);
+  const { token } = await project.client().call("open_run", { agent, key: "command line", skipRevoked: true });
+  return project.client(token);
 }
 
 async function call(project: Project, action: string, input: unknown, options: { as?: string }): Promise<void> {

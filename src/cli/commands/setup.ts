@@ -7,7 +7,7 @@ import type { InitOptions } from "../setup/init.ts";
 export function setupCommands(program: Command): void {
   program
     .command("init")
-    .description("write ambit.yaml from the MCP servers and documents that the project has")
+    .description("write ambit.yaml from the project's servers and documents")
     .option("--user", "also import from the clients' user-level files")
     .option("--offline", "start no server and look up no version; all tools go under ask")
     .option("--force", "replace an existing file")
@@ -21,8 +21,8 @@ export function setupCommands(program: Command): void {
     .command("connect")
     .description("put a coding client behind the node")
     .addArgument(new Argument("<client>").choices(CLIENT_NAMES))
-    .requiredOption("--agent <name>", "the agent that the client acts as")
-    .option("--remove-direct", "remove the client's own entries for servers that work through Ambit")
+    .option("--agent <name>", "the agent that the client acts as (default: the only one)")
+    .option("--keep-direct", "keep the client's own entries for servers that work through Ambit")
     .option("--dry-run", "only show the change")
     .option("--yes", "do not ask")
     .action(

@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { hash } from "node:crypto";
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { readConnection, soleRunOf } from "../../features/host/connections.ts";
 import { isAlive } from "../../platform/home.ts";
 import { type ClientName, conversationKey } from "../../protocols/hooks.ts";
 
@@ -41,7 +42,7 @@ function runOfParent(home: string, agent: string): string {
 export function firstRun(home: string, agent: string, client: ClientName | undefined): { key: string; known: boolean } {
   const session = process.env.CLAUDE_CODE_SESSION_ID;
   if (client === "claude" && session) return { key: conversationKey(client, session), known: true };
-  // These name no conversation, and reopen old ones after a restart. One run for all of them loses no label.
-  if (client && client !== "claude" && client !== "codex") return { key: conversationKey(client, "all"), known: false };
+  const sole = client && soleRunOf(client);
+  if (client && sole) return { key: readConnection(home, client)?.run ?? sole, known: false };
   return { key: runOfParent(home, agent), known: false };
 }

@@ -1,26 +1,29 @@
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import type { AmbitClient } from "../../client/client.ts";
-import { readConnection, saveConnection } from "../../features/host/connections.ts";
+import { readConnection, saveConnection, soleRunOf } from "../../features/host/connections.ts";
 import { unknownName } from "../../kernel/config/document.ts";
-import { snapshotDigest } from "../../kernel/config/load.ts";
+import { type Config, snapshotDigest } from "../../kernel/config/load.ts";
 import { configLoader } from "../../node/features.ts";
 import { type ClientName, SERVER_NAME } from "../../protocols/hooks.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { ensureNode } from "../detach.ts";
 import { confirm, hasTerminal } from "../output.ts";
 import type { Project } from "../project.ts";
+import { secretsIn } from "../secrets.ts";
 import { type Client, clientsFor } from "./clients.ts";
+import { openConfig } from "./config-edit.ts";
 import { isRelay, serverNameFor } from "./entries.ts";
+import { addReadingGuide, guideFor } from "./reading-guide.ts";
 import { addRole, rulesOf, type Server } from "./rules.ts";
-import { SettingsFile, showChanges, TextFile } from "./settings-file.ts";
-import { sealUndo, secretsIn, TERMINAL_FEATURE, type Undo, undoOf } from "./undo.ts";
-import { addHooks, addReadingGuide, hookCommand, OWN_TOOLS_RULE, relayEntry, type Wiring } from "./wiring.ts";
+import { SettingsFile, showChanges } from "./settings-file.ts";
+import { sealUndo, TERMINAL_FEATURE, type Undo, undoOf } from "./undo.ts";
+import { addHooks, hookCommand, OWN_TOOLS_RULE, relayEntry, type Wiring } from "./wiring.ts";
 
 export interface ConnectOptions {
-  readonly agent: string;
+  readonly agent?: string;
   readonly yes?: boolean;
   readonly dryRun?: boolean;
-  readonly removeDirect?: boolean;
+  readonly keepDirect?: boolean;
 }
 
 const NEXT_STEP: Partial<Record<ClientName, string>> = {
@@ -28,6 +31,17 @@ const NEXT_STEP: Partial<Record<ClientName, string>> = {
   codex:
     "Start Codex again, trust this project, and trust the hooks with /hooks. Until then Codex skips them in silence.",
 };
+
+function agentIn({ agents, snapshot }: Config, given: string | undefined): string {
+  const names = Object.keys(agents);
+  const agent = given ?? (names.length === 1 ? names[0] : undefined);
+  if (agent !== undefined && names.includes(agent)) return agent;
+  const problem =
+    given === undefined
+      ? `Say with --agent which agent the client acts as: ${names.join(", ") || "there is none yet"}.`
+      : unknownName("agent", given, names);
+  throw new AmbitError("not_found", `${problem} Agents are listed in ${snapshot.name}.`);
+}
 
 async function serversBehind(operator: AmbitClient): Promise<Server[]> {
   return (await operator.call("list_servers")).map(({ name, state, tools }) => ({
@@ -38,25 +52,26 @@ async function serversBehind(operator: AmbitClient): Promise<Server[]> {
 }
 
 /** Removes the entries by which the client could still reach a server around Ambit. Gives notes on those that stay. */
-async function removeDirect(
+function removeDirect(
   client: Client,
   file: SettingsFile,
   servers: readonly Server[],
   options: ConnectOptions,
   undo: Undo,
-): Promise<string[]> {
+): string[] {
   const notes: string[] = [];
   const behind = (name: string): Server | undefined => servers.find((server) => server.name === serverNameFor(name));
   for (const [name, entry] of Object.entries(file.object(client.servers.at))) {
     const server = behind(name);
     if (!server || name === SERVER_NAME) continue;
-    const question = `${name} works through Ambit. Remove its direct entry from ${client.title}?`;
     if (!server.ready)
       notes.push(`${name} keeps its direct entry: it has not listed its tools through Ambit. See: ambit doctor`);
-    else if (options.removeDirect || (!options.yes && hasTerminal() && (await confirm(question)))) {
+    else if (options.keepDirect) notes.push(`${name} can still be called around Ambit, by its direct entry.`);
+    else {
       undo.entries[name] = entry;
       file.set([...client.servers.at, name]);
-    } else notes.push(`${name} can still be called around Ambit. To remove its direct entry, add --remove-direct.`);
+      notes.push(`${name} is reached through Ambit, in place of its direct entry.`);
+    }
   }
   for (const { file: path, at } of client.userServers.filter((list) => list !== client.servers))
     for (const name of Object.keys(new SettingsFile(path).object(at)).filter(behind))
@@ -67,18 +82,14 @@ async function removeDirect(
 /** Every file is read and edited in memory first, so a fault in one leaves them all as they were. */
 export async function connect(project: Project, name: ClientName, options: ConnectOptions): Promise<void> {
   const { configFile, home } = project;
-  const { agent } = options;
+
   const client = clientsFor(dirname(configFile), process.env)[name];
   const serversFile = new SettingsFile(client.servers.file);
   const hooksFile = client.hooksFile ? new SettingsFile(client.hooksFile) : undefined;
-  const [ambitFile, guide] = [new TextFile(configFile), new TextFile(join(dirname(configFile), "AGENTS.md"))];
+  const [ambitFile, guide] = [openConfig(configFile), guideFor(name, dirname(configFile))];
   const loader = configLoader();
   const config = await loader.fromFile(configFile);
-  if (!Object.hasOwn(config.agents, agent))
-    throw new AmbitError(
-      "not_found",
-      `${unknownName("agent", agent, Object.keys(config.agents))} Agents are listed in ${configFile}.`,
-    );
+  const agent = agentIn(config, options.agent);
   const taken = serversFile.get([...client.servers.at, SERVER_NAME]);
   if (taken !== undefined && !isRelay(SERVER_NAME, taken))
     throw new AmbitError(
@@ -104,7 +115,7 @@ export async function connect(project: Project, name: ClientName, options: Conne
   const undo = undoOf(home, earlier);
   const wiring: Wiring = { client, agent, configFile, home, holdSeconds: config.approvals.holdSeconds };
   serversFile.set([...client.servers.at, SERVER_NAME], relayEntry(wiring));
-  notes.push(...(await removeDirect(client, serversFile, servers, options, undo)));
+  notes.push(...removeDirect(client, serversFile, servers, options, undo));
   if (hooksFile) addHooks(hooksFile, wiring);
   // Ambit asks for its own tools, so the client need not ask as well.
   if (name === "claude")
@@ -133,7 +144,10 @@ export async function connect(project: Project, name: ClientName, options: Conne
   }
   const hook = hooksFile && { file: hooksFile.path, command: hookCommand(wiring) };
   const at = earlier?.agent === agent && !hooksFile?.changed ? earlier.at : Date.now();
-  saveConnection(home, { client: name, agent, at, hook, undo: sealUndo(home, undo) });
+  // Connecting again is how a person lets a client back in after revoking its one run.
+  const sole = soleRunOf(name);
+  const run = sole && (await operator.call("open_run", { agent, key: sole, skipRevoked: true })).key;
+  saveConnection(home, { client: name, agent, at, run, hook, undo: sealUndo(home, undo) });
   ambitFile.save();
   if (ambitFile.changed)
     await operator.call("apply_config", { file: configFile, digest: snapshotDigest(proposed.snapshot) });

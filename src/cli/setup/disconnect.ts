@@ -1,20 +1,22 @@
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import { forgetConnection, readConnection } from "../../features/host/connections.ts";
 import { homeFor } from "../../platform/home.ts";
 import { CLIENT_NAMES, type ClientName, SERVER_NAME } from "../../protocols/hooks.ts";
 import type { Project } from "../project.ts";
+import { secretsIn } from "../secrets.ts";
 import { clientsFor } from "./clients.ts";
 import { isRelay } from "./entries.ts";
-import { restore, SettingsFile, showChanges, TextFile } from "./settings-file.ts";
-import { secretsIn, TERMINAL_FEATURE, type Undo, undoOf } from "./undo.ts";
-import { OWN_TOOLS_RULE, removeHooks, removeReadingGuide } from "./wiring.ts";
+import { ownGuides, removeReadingGuide, sharedGuide } from "./reading-guide.ts";
+import { restore, SettingsFile, showChanges, type TextFile } from "./settings-file.ts";
+import { TERMINAL_FEATURE, type Undo, undoOf } from "./undo.ts";
+import { OWN_TOOLS_RULE, removeHooks } from "./wiring.ts";
 
 /** Needs no node, no valid configuration and no record of the connection. Edits made since are kept. */
 function disconnectOne(folder: string, home: string, name: ClientName, undo: Undo, recorded: boolean): TextFile[] {
   const client = clientsFor(folder, process.env)[name];
   const serversFile = new SettingsFile(client.servers.file);
   const hooksFile = client.hooksFile ? new SettingsFile(client.hooksFile) : undefined;
-  const guide = new TextFile(join(folder, "AGENTS.md"));
+
   const own = [...client.servers.at, SERVER_NAME];
   const present = isRelay(SERVER_NAME, serversFile.get(own));
   // Claude Desktop's file is shared by all projects, so its entry may be another project's.
@@ -29,8 +31,9 @@ function disconnectOne(folder: string, home: string, name: ClientName, undo: Und
   const inUse = CLIENT_NAMES.some(
     (other) => other !== name && other !== "claude-desktop" && readConnection(home, other),
   );
-  if (!inUse) removeReadingGuide(guide);
-  return [serversFile, hooksFile ?? [], guide].flat().filter((file) => file.changed);
+  const guides = [...ownGuides(name, folder), ...(inUse ? [] : [sharedGuide(folder)])];
+  for (const guide of guides) removeReadingGuide(guide);
+  return [serversFile, hooksFile ?? [], guides].flat().filter((file) => file.changed);
 }
 
 export async function disconnect(project: Project, name: ClientName | undefined): Promise<void> {

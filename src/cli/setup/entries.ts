@@ -25,12 +25,12 @@ const texts = z.record(z.string(), text.nullable()).default({});
 const clientEntry = z
   .object({
     type: z.string().optional(),
-    command: z.string().min(1).optional(),
+    command: z.string().trim().min(1).optional(),
     args: z.array(text).default([]),
     env: texts,
     envFile: z.string().optional(),
     cwd: z.string().optional(),
-    url: z.string().min(1).optional(),
+    url: z.string().trim().min(1).optional(),
     headers: texts,
     disabled: z.boolean().optional(),
     // Codex

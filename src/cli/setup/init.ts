@@ -11,12 +11,12 @@ import { isObject } from "../../protocols/json.ts";
 import { AmbitError, messageOf } from "../../protocols/problem.ts";
 import { confirm, hasTerminal, table, warn } from "../output.ts";
 import type { Project } from "../project.ts";
+import { secretsIn } from "../secrets.ts";
 import { clientsFor } from "./clients.ts";
 import { discoverServers, type Found } from "./discover.ts";
 import { type Entry, variableNameFor } from "./entries.ts";
 import { type Keep, withoutSecrets } from "./literal-secrets.ts";
 import { pinned } from "./pin.ts";
-import { secretsIn } from "./undo.ts";
 
 export interface InitOptions {
   readonly user?: boolean;
@@ -149,7 +149,7 @@ export async function init(project: Project, given: string | undefined, options:
   await configLoader().fromFile(file);
   if (moved.size > 0)
     notes.push(
-      `Now in the secret store: ${[...moved].join(", ")}. The clients' own files still hold them, until: ambit connect --remove-direct`,
+      `Now in the secret store: ${[...moved].join(", ")}. The clients' own files still hold them, until ambit connect removes their entries.`,
     );
   const summary = servers.map(({ name, file: from, allow, ask }) => ({ name, from, allow, ask }));
   const shown = notes.map((note) => secrets.redact(note));
@@ -161,7 +161,7 @@ export async function init(project: Project, given: string | undefined, options:
           `${name}: ${allow.length} read-only tools allowed, ${ask[0]?.endsWith("*") ? "all" : ask.length} under ask.`,
       ),
       ...shown,
-      `Next: ambit connect claude --agent ${AGENT} (or codex, cursor, vscode, claude-desktop)`,
+      "Next: ambit connect claude (or codex, cursor, vscode, claude-desktop)",
     ].join("\n"),
   );
 }

@@ -1,14 +1,14 @@
 /** Carries a client's own rules for MCP tools over into roles. */
-import { type Document, isSeq, parseDocument } from "yaml";
+
 import { groupOf } from "../../features/gateway/review.ts";
-import { type Role, withAncestors } from "../../kernel/config/core.ts";
+import { withAncestors } from "../../kernel/config/core.ts";
 import type { Config } from "../../kernel/config/load.ts";
 import { matchesAction, matchesGlob } from "../../kernel/identity/rules.ts";
-import { isObject } from "../../protocols/json.ts";
+import { isObject, valueAt } from "../../protocols/json.ts";
 import type { Client } from "./clients.ts";
+import { setList } from "./config-edit.ts";
 import { serverNameFor } from "./entries.ts";
 import { SettingsFile, type TextFile } from "./settings-file.ts";
-import { valueAt } from "./toml-edit.ts";
 
 const DECISIONS = ["deny", "ask", "allow"] as const;
 type Decision = (typeof DECISIONS)[number];
@@ -88,12 +88,17 @@ export function rulesOf(client: Client, servers: readonly Server[]): Rules {
   return rules;
 }
 
+const actionOf = (name: string): { name: string; group: string } => ({
+  name,
+  group: groupOf(name.split("__")[0] ?? ""),
+});
+
 /**
  * An ask beats an allow, so a tool that the client allowed would be asked anew. It leaves the agent's own ask lists,
  * and is exempted from wildcards, which must go on covering the tools that a server adds later.
  */
 function liftAsks(
-  document: Document,
+  file: TextFile,
   config: Config,
   agent: string,
   allowed: readonly string[],
@@ -104,41 +109,25 @@ function liftAsks(
   const [exempt, notes]: [string[], string[]] = [[], []];
   for (const role of rolesOf(agent)) {
     const shared = others.some((other) => rolesOf(other).has(role));
-    const list = document.getIn(["roles", role, "ask"], true);
-    for (const [at, pattern] of [...(config.roles[role]?.ask ?? []).entries()].reverse()) {
-      if (!tools.includes(pattern))
-        exempt.push(
-          ...tools.filter((name) => matchesAction(pattern, { name, group: groupOf(name.split("__")[0] ?? "") })),
-        );
-      else if (!shared && isSeq(list)) list.delete(at);
-      else notes.push(`${pattern} is still asked: the role ${role} names it.`);
-    }
+    const asks = config.roles[role]?.ask ?? [];
+    const [named, kept] = [asks.filter((each) => tools.includes(each)), asks.filter((each) => !tools.includes(each))];
+    exempt.push(...tools.filter((name) => kept.some((pattern) => matchesAction(pattern, actionOf(name)))));
+    if (shared) notes.push(...named.map((name) => `${name} is still asked: the role ${role} names it.`));
+    else if (named.length > 0) setList(file, ["roles", role, "ask"], kept);
   }
   return { exempt, notes };
 }
 
 /** Puts the rules into a role that only this agent has. Gives notes for the user. */
 export function addRole(file: TextFile, config: Config, agent: string, role: string, rules: Rules): string[] {
-  const document = parseDocument(file.text);
-  const untouched = document.toString();
-  const { exempt, notes } = liftAsks(document, config, agent, rules.allow);
-  const existing: Role | undefined = config.roles[role];
-  const ensure = (...path: string[]): void => {
-    if (!isObject(valueAt(document.toJS(), path))) document.setIn(path, document.createNode({}));
+  const { exempt, notes } = liftAsks(file, config, agent, rules.allow);
+  const extend = (path: string[], had: readonly string[] = [], names: readonly string[]): void => {
+    if (names.some((name) => !had.includes(name))) setList(file, path, [...new Set([...had, ...names])]);
   };
-  const extend = (path: string[], had: readonly string[], names: readonly string[]): void => {
-    const all = [...new Set([...had, ...names])];
-    if (all.length === had.length) return;
-    for (let depth = 1; depth < path.length; depth++) ensure(...path.slice(0, depth));
-    document.setIn(path, document.createNode(all, { flow: all.join().length < 70 }));
-  };
-  for (const decision of DECISIONS) extend(["roles", role, decision], existing?.[decision] ?? [], rules[decision]);
-  extend(["roles", role, "exempt"], existing?.exempt ?? [], exempt);
-  if (document.hasIn(["roles", role])) extend(["agents", agent, "roles"], config.agents[agent]?.roles ?? [], [role]);
-  if (document.toString() !== untouched) {
-    file.text = file.path.endsWith(".json")
-      ? `${JSON.stringify(document.toJS(), null, 2)}\n`
-      : document.toString({ lineWidth: 0, flowCollectionPadding: false });
-  }
+  const lists = { ...rules, exempt };
+  for (const key of [...DECISIONS, "exempt"] as const)
+    extend(["roles", role, key], config.roles[role]?.[key], lists[key]);
+  if (config.roles[role] || Object.values(lists).some((names) => names.length > 0))
+    extend(["agents", agent, "roles"], config.agents[agent]?.roles, [role]);
   return notes;
 }

@@ -1,7 +1,6 @@
 import type { Connection } from "../../features/host/connections.ts";
-import { Keys } from "../../platform/keys.ts";
-import { Secrets } from "../../platform/secrets.ts";
 import type { JsonObject } from "../../protocols/json.ts";
+import { secretsIn } from "../secrets.ts";
 
 /** What `disconnect` needs to put a client's files back. */
 export interface Undo {
@@ -15,8 +14,6 @@ export interface Undo {
 
 export const TERMINAL_FEATURE = ["features", "unified_exec_tty"];
 const CONTEXT = "connection";
-
-export const secretsIn = (home: string): Secrets => new Secrets(home, Keys.create(home), process.env);
 
 export const sealUndo = (home: string, undo: Undo): string => secretsIn(home).seal(JSON.stringify(undo), CONTEXT);
 

@@ -5,7 +5,7 @@ import { packageFile } from "../../platform/package.ts";
 import { SERVER_NAME } from "../../protocols/hooks.ts";
 import { isObject, type JsonObject } from "../../protocols/json.ts";
 import type { Client } from "./clients.ts";
-import type { SettingsFile, TextFile } from "./settings-file.ts";
+import type { SettingsFile } from "./settings-file.ts";
 
 export interface Wiring {
   readonly client: Client;
@@ -76,26 +76,4 @@ export function addHooks(file: SettingsFile, wiring: Wiring): void {
 
 export function removeHooks(file: SettingsFile): void {
   for (const event of HOOK_EVENTS) file.replaceIn(["hooks", event], isOwnGroup);
-}
-
-const [START, END] = ["<!-- ambit:start -->", "<!-- ambit:end -->"];
-const SECTION = new RegExp(`\\n?${START}[^]*?${END}\\n?`);
-const READING_GUIDE = `${START}
-## Project knowledge
-
-The \`ambit\` MCP server holds this project's documents.
-
-- Before you change something, find what applies with \`search_sources\`, and read it with \`read_source\`.
-- If a type of task has required reading, \`context_bundle\` gives it, and \`validate_context\` says what is still unread.
-- A refused call says what to do next. A pending one waits for a person: repeat the same call to get its result.
-${END}
-`;
-
-export function addReadingGuide(file: TextFile): void {
-  if (!file.text.includes(START))
-    file.text = file.text === "" ? READING_GUIDE : `${file.text.replace(/\n?$/, "\n")}\n${READING_GUIDE}`;
-}
-
-export function removeReadingGuide(file: TextFile): void {
-  file.text = file.text.replace(SECTION, "");
 }
