@@ -4,28 +4,16 @@ import type { Kernel } from "../../kernel/feature.ts";
 import { unwrap } from "../../kernel/gate/request.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
 import { issueCredential, labelRun } from "../../kernel/identity/credentials.ts";
-import type { Migrations } from "../../platform/store/migrate.ts";
 import { KNOWLEDGE_TYPES, QUERY_MODES } from "../../protocols/gcp/terms.ts";
-import { digestOf } from "../../protocols/jcs.ts";
 import { AmbitError } from "../../protocols/problem.ts";
+import { isFirstUse } from "../../services/peers/index.ts";
 import { recordQuerySchema, sources } from "../../services/sources/index.ts";
 import { type Knowledge, knowledgeFor, mayDelegate, readKnowledge, requireKnowledge } from "./knowledge.ts";
 
 declare module "../../kernel/action.ts" {
   interface Actions extends Signatures<typeof contextActions> {}
 }
-declare module "../../platform/store/store.ts" {
-  interface Tables {
-    /** A digest of the caller and its `delegationId`, for as long as the message could be accepted. */
-    context_delegations: { digest: string; expires_at: number };
-  }
-}
 
-export const contextMigrations: Migrations = {
-  "context-query-1": ({ table }) => table("context_delegations", { digest: "text", expires_at: "bigint" }, ["digest"]),
-};
-
-export const DAY_MS = 86_400_000;
 const object = z.record(z.string(), z.unknown());
 const addressed = {
   targetNodeId: z.string().min(1).max(1000).describe("Such as knowledge:handbook."),
@@ -136,17 +124,8 @@ export function contextActions(kernel: Kernel, unlisted: boolean) {
         const node = targetOf(kernel, call.caller, input, task);
         if (!node.delegate || !mayDelegate(call.caller, node)) throw denied("Delegation", node);
         if (delegationId !== undefined) {
-          await call.commit(async ({ db, now }) => {
-            await db.deleteFrom("context_delegations").where("expires_at", "<", now).execute();
-            const row = { digest: digestOf([call.caller.name, delegationId]), expires_at: now + 2 * DAY_MS };
-            const added = await db
-              .insertInto("context_delegations")
-              .values(row)
-              .onConflict((conflict) => conflict.doNothing())
-              .returning("digest")
-              .execute();
-            if (added.length === 0) throw new AmbitError("conflict", "This delegationId was already used.");
-          });
+          const isFirst = await call.commit((tx) => isFirstUse(tx, "gcp", call.caller.name, delegationId));
+          if (!isFirst) throw new AmbitError("conflict", "This delegationId was already used.");
         }
         const { action, as, taskField } = node.delegate;
         const given = { ...node.delegate.input, ...(taskField && { [taskField]: task }) };

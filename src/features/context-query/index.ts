@@ -6,7 +6,7 @@ import { cancellationOf, resultFor } from "../../kernel/routes.ts";
 import { QUERY_MODES } from "../../protocols/gcp/terms.ts";
 import { peers } from "../../services/peers/index.ts";
 import { sources } from "../../services/sources/index.ts";
-import { contextActions, contextMigrations } from "./actions.ts";
+import { contextActions } from "./actions.ts";
 import { remoteSourceCheck } from "./egress.ts";
 import { knowledgeFor } from "./knowledge.ts";
 import { querySettings } from "./settings.ts";
@@ -49,7 +49,6 @@ const peerQueryActions = (kernel: Kernel) => [
 export const contextQuery: Feature = {
   name: "context-query",
   settings: querySettings,
-  migrations: contextMigrations,
   create(kernel) {
     const sockets = new Set<Duplex>();
     const [listed, unlisted] = [contextActions(kernel, false), contextActions(kernel, true)];

@@ -12,7 +12,6 @@ import * as gcp from "../../protocols/gcp/wire.ts";
 import { type JsonObject, parseJson } from "../../protocols/json.ts";
 import { messageOf } from "../../protocols/problem.ts";
 import { clip } from "../../protocols/text.ts";
-import { DAY_MS } from "./actions.ts";
 import { nodeIdOf } from "./knowledge.ts";
 
 export interface Answer {
@@ -27,6 +26,8 @@ interface Exchange {
   /** Passes the gate, or gives the failure of authentication. */
   call(action: string, input: JsonObject): Promise<Outcome>;
 }
+
+const DAY_MS = 86_400_000;
 
 type Status = "denied" | "not-found" | "invalid" | "unavailable" | "error";
 

@@ -1,4 +1,4 @@
-import { hash, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { type Call, defineAction, parseInput, type RunnableAction } from "../../kernel/action.ts";
 import { OPERATOR_READ } from "../../kernel/actions/common.ts";
@@ -6,13 +6,11 @@ import type { Kernel } from "../../kernel/feature.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { outbox } from "../../services/outbox/index.ts";
-import { type Peer, peers } from "../../services/peers/index.ts";
+import { isFirstUse, type Peer, peers } from "../../services/peers/index.ts";
 import { STRANGER_BUDGET, takeFromStranger } from "../../services/threads/strangers.ts";
 import type { Courier } from "./courier.ts";
 import { addressee, DIDCOMM, type Draft, LONGEST_TEXT, TYPES } from "./terms.ts";
 
-/** A sender tries for a day under one id, so ids are remembered for longer than that. */
-const REMEMBERED_MS = 2 * 86_400_000;
 const peerField = z.string().min(1).max(300).describe("The peer's name or DID.");
 const basicBody = z.object({ content: z.string().max(LONGEST_TEXT) });
 
@@ -22,22 +20,10 @@ export function queue(kernel: Kernel, tx: Tx, peer: Peer, draft: Omit<Draft, "id
   return kernel.use(outbox).send(tx, { transport: DIDCOMM, to: peer.did ?? "", body: JSON.stringify(draft), agent });
 }
 
-/** Remembers a message's id. Gives false if it was already known. */
-async function isFirst({ db, now }: Tx, sender: string, id: string): Promise<boolean> {
-  await db.deleteFrom("didcomm_seen").where("expires_at", "<", now).execute();
-  const row = { digest: hash("sha256", JSON.stringify([sender, id])), expires_at: now + REMEMBERED_MS };
-  const insert = db.insertInto("didcomm_seen").values(row);
-  const added = await insert
-    .onConflict((conflict) => conflict.doNothing())
-    .returning("digest")
-    .execute();
-  return added.length > 0;
-}
-
 export function receiveAction(kernel: Kernel): RunnableAction {
   async function take(tx: Tx, { caller }: Call, { id, type, body }: Draft): Promise<{ first: boolean }> {
     const { did = "", name } = kernel.use(peers).of(caller) as Peer;
-    const first = await isFirst(tx, did, id);
+    const first = await isFirstUse(tx, DIDCOMM, did, id);
     if (first && type === TYPES.basicMessage) {
       const text = parseInput(basicBody, body).content;
       const thread = { key: [DIDCOMM, did, name], title: `DIDComm: ${name}`, data: { didcomm: did } };

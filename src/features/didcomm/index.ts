@@ -15,12 +15,6 @@ import { addressee, DIDCOMM, type Draft, PATH, TYPES } from "./terms.ts";
 declare module "../../kernel/action.ts" {
   interface Actions extends Signatures<typeof didcommActions> {}
 }
-declare module "../../platform/store/store.ts" {
-  interface Tables {
-    /** The digest of a sender and a message's id. */
-    didcomm_seen: { digest: string; expires_at: number };
-  }
-}
 
 const PROTOCOL = "DIDComm";
 
@@ -33,12 +27,6 @@ function findingOf({ name, did, url }: Peer, tried: boolean, failure: string | u
 
 export const didcomm: Feature = {
   name: "didcomm",
-  migrations: {
-    async "didcomm-1"({ table, index }) {
-      await table("didcomm_seen", { digest: "text", expires_at: "bigint" }, ["digest"]);
-      await index("didcomm_seen", ["expires_at"]);
-    },
-  },
   create(kernel) {
     const [service, post] = [kernel.use(peers), kernel.use(outbox)];
     let loading: Promise<Courier> | undefined;

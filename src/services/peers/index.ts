@@ -16,6 +16,7 @@ import { peerMigrations, Registry } from "./registry.ts";
 import { peerSettings } from "./settings.ts";
 
 export type { Attachment } from "./card.ts";
+export { isFirstUse } from "./once.ts";
 export { taintOf } from "./outbound.ts";
 export {
   type NewPeer,

@@ -6,6 +6,7 @@ import type { Migrations } from "../../platform/store/migrate.ts";
 import type { Db } from "../../platform/store/store.ts";
 import { digestOf } from "../../protocols/jcs.ts";
 import { AmbitError } from "../../protocols/problem.ts";
+import { clip } from "../../protocols/text.ts";
 import { allRoles, type NewPeer, type Peer, principalName, statusOf } from "./peer.ts";
 import { peerSettings } from "./settings.ts";
 
@@ -15,6 +16,7 @@ declare module "../../platform/store/store.ts" {
     peers: { name: string; did: string | null; peer: string; configured: string | null };
     peer_invites: { credential: string; terms: string; expires_at: number };
     peer_nonces: { expires_at: number; nonce: string };
+    message_ids: { digest: string; expires_at: number };
   }
 }
 
@@ -24,6 +26,8 @@ export const peerMigrations: Migrations = {
     await index("peers", ["did"], { unique: true });
     await table("peer_invites", { credential: "text", terms: "text", expires_at: "bigint" }, ["credential"]);
     await table("peer_nonces", { expires_at: "bigint", nonce: "text" }, ["expires_at", "nonce"]);
+    await table("message_ids", { digest: "text", expires_at: "bigint" }, ["digest"]);
+    await index("message_ids", ["expires_at"]);
   },
 };
 
@@ -136,7 +140,11 @@ export class Registry {
   /** Throws `unknown_peer`, or `peer_not_trusted` if its trust has expired or was revoked. */
   active(nameOrDid: string): Peer {
     const peer = this.find(nameOrDid);
-    if (!peer) throw new AmbitError("unknown_peer", "There is no such peer.", { status: 404 });
+    if (!peer) {
+      // The caller may be another peer, so the known names are not given.
+      const message = `There is no peer "${clip(nameOrDid, 100)}". The operator sees their names with: ambit peer list`;
+      throw new AmbitError("unknown_peer", message, { status: 404 });
+    }
     if (this.isActive(peer)) return peer;
     const message = `Trust in ${peer.name} ${peer.revoked ? "was revoked" : "has expired"}. The operator can renew it.`;
     throw new AmbitError("peer_not_trusted", message, { status: 403 });
