@@ -218,3 +218,18 @@ test("an embedded node runs its hooks, sends by both transports, and drains", as
   expect((await Promise.all(sent)).map(({ payload }) => payload.status)).toEqual(["ok", "ok", "ok"]);
   expect([seen, server.state, server.listAgents().length]).toEqual([phases, "stopped", 2]);
 });
+
+test("a question goes to several peers only when the caller says so", async () => {
+  const [alpha, ...others] = await Promise.all([
+    startProject({ config: {} }),
+    startScenarioNode(),
+    startScenarioNode(),
+  ]);
+  for (const [n, other] of others.entries())
+    await pair(alpha, other, { bName: `rival${n}`, bGives: { roles: ["contractor"] } });
+  const ask = (peer) => alpha.operator.call("query_peer_context", { question: "status", peer });
+  expect((await refusal(ask())).message).toContain("rival0, rival1");
+  await ask("rival0");
+  expect(await others[1].log({ agent: "peer:alpha" })).toEqual([]);
+  expect((await ask("*")).answers.map(({ peer }) => peer)).toEqual(["rival0", "rival1"]);
+});

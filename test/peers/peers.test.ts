@@ -1,5 +1,7 @@
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
+import { peerUrl } from "../../src/services/peers/address.ts";
+import { decodeInvitation } from "../../src/services/peers/invitation.ts";
 import { demoFeature } from "../support/demo-feature.ts";
 import { serveHttp } from "../support/http.ts";
 import { pair, peersOf } from "../support/peers.ts";
@@ -139,4 +141,38 @@ test("a feature's document crosses in both directions, and can refuse the pairin
     ["alpha", "from alpha"],
     ["beta", "newer"],
   ]);
+});
+
+test.each([
+  ["http://node.example.org", false],
+  ["http://93.184.215.14:8797", false],
+  ["http://[2606:2800::1]", false],
+  ["http://internal.example.org", false],
+  ["https://node.example.org", true],
+  ["http://10.0.0.7:8797", true],
+  ["http://[::1]:8797", true],
+  ["http://beta:8797", true],
+  ["http://beta.prod.svc.cluster.local", true],
+])("a peer may be at %s: %s", (url, accepted) => {
+  expect(peerUrl.safeParse(url).success).toBe(accepted);
+});
+
+test("a node whose own address is public and not https does not invite", async () => {
+  const node = await start({ config: { server: { publicUrl: "http://node.example.org" } } });
+  expect((await refusal(node.operator.call("invite_peer", { name: "beta" }))).message).toMatch(/https.*publicUrl/);
+});
+
+test("an invitation is read as mail and chat deliver it, and a damaged one says so", async () => {
+  const { invitation } = await (await start()).operator.call("invite_peer", { name: "beta" });
+  const lines = invitation.match(/.{1,72}/g);
+  for (const form of [
+    `\uFEFF\u201C${invitation}\u201D.`,
+    `> ${lines.join("\r\n> ")}`,
+    lines.join("=\r\n"),
+    `Run this:\n\n  ambit peer add NAME \`${invitation}\`\n\nThen compare fingerprints {"by":"phone"}`,
+  ]) {
+    expect(decodeInvitation(form)).toEqual(decodeInvitation(invitation));
+  }
+  expect(() => decodeInvitation(lines[0])).toThrow("cut short");
+  expect(() => decodeInvitation("beta")).toThrow("not an invitation");
 });

@@ -53,18 +53,23 @@ export function peerCommands(program: Command): void {
           await project.client().call("invite_peer", { name, ...termsOf(options) }),
           ({ invitation, url }) =>
             `Within a day, the other operator runs this. Their node must be able to reach ${url}.\n\n` +
-            `  ambit peer add NAME ${invitation}\n\nThen compare fingerprints with them: ambit peer list`,
+            `  ambit peer add NAME ${invitation}\n\nThen compare fingerprints with them: ambit peer list` +
+            (options.url
+              ? ""
+              : `\nIf their node has a private address, also run: ambit federate trust ${name} --url URL`),
         );
       }),
     );
-  withTerms(peer.command("add <name> <invitation>"))
+  withTerms(peer.command("add <name> <invitation...>"))
     .description("pair with the node that made an invitation")
     .action(
-      inProject(async (project, name: string, invitation: string, options: TermOptions) => {
+      inProject(async (project, name: string, pieces: string[], options: TermOptions) => {
+        // Mail wraps long lines, and a shell then splits them.
+        const invitation = pieces.join("");
         project.print(
           await project.client().call("add_peer", { name, invitation, ...termsOf(options) }),
-          ({ url, fingerprint }) =>
-            `Paired with ${name} at ${url}.\nFingerprint: ${fingerprint}\n` +
+          ({ url, fingerprint, roles }) =>
+            `Paired with ${name} at ${url}. Its roles here: ${roles.join(", ") || "none"}.\nFingerprint: ${fingerprint}\n` +
             `The other operator must see the same in "ambit peer list". If not: ambit peer remove ${name}`,
         );
       }),

@@ -1,10 +1,10 @@
 import type { Duplex } from "node:stream";
 import { z } from "zod";
-import { defineAction, type Signatures } from "../../kernel/action.ts";
+import { defineAction, invalidInput, type Signatures } from "../../kernel/action.ts";
 import type { Feature, Kernel } from "../../kernel/feature.ts";
 import { cancellationOf, resultFor } from "../../kernel/routes.ts";
 import { QUERY_MODES } from "../../protocols/gcp/terms.ts";
-import { peers } from "../../services/peers/index.ts";
+import { type Peer, type Peers, peers } from "../../services/peers/index.ts";
 import { sources } from "../../services/sources/index.ts";
 import { contextActions } from "./actions.ts";
 import { remoteSourceCheck } from "./egress.ts";
@@ -17,24 +17,32 @@ declare module "../../kernel/action.ts" {
   interface Actions extends Signatures<typeof peerQueryActions> {}
 }
 
+/** A question can give away what it is about, so it goes to several organisations only when the caller says so. */
+function peersToAsk(service: Peers, wanted: string | undefined): Peer[] {
+  if (wanted && wanted !== "*") return [service.active(wanted)];
+  const all = service.all().filter((each) => each.url && service.isActive(each));
+  if (wanted || all.length <= 1) return all;
+  const message = `Name one of ${all.map(({ name }) => name).join(", ")}, or * to send the question to them all`;
+  throw invalidInput([{ path: "peer", message }]);
+}
+
 const peerQueryActions = (kernel: Kernel) => [
   defineAction({
     name: "query_peer_context",
     group: "peers",
-    description: "Ask peer nodes a question. With no peer or target, it goes to all that they share with this node.",
+    description: "Ask a peer node a question. With no target, it goes to all that the peer shares with this node.",
     actionType: "Query",
     effect: "read",
     egress: true,
     input: z.object({
       question: z.string().max(10_000),
-      peer: z.string().optional(),
+      peer: z.string().optional().describe("Its name, or * for every peer. Needed if there are several."),
       targetNodeId: z.string().min(1).optional(),
       mode: z.enum(QUERY_MODES).default("text"),
       filters: z.record(z.string(), z.unknown()).optional(),
     }),
     async run({ peer, targetNodeId, ...question }, call) {
-      const service = kernel.use(peers);
-      const asked = peer ? [service.active(peer)] : service.all().filter((each) => each.url && service.isActive(each));
+      const asked = peersToAsk(kernel.use(peers), peer);
       const { askEverywhere } = await import("./remote.ts");
       return {
         answers: (

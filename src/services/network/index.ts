@@ -4,7 +4,7 @@ import { defineSettings, stringList } from "../../kernel/config/settings.ts";
 import type { Feature } from "../../kernel/feature.ts";
 import { GuardedClient } from "../../platform/network/client.ts";
 
-const settings = defineSettings(
+export const networkSettings = defineSettings(
   {
     network: z
       .strictObject({
@@ -28,10 +28,10 @@ const settings = defineSettings(
 /** The node's guarded outbound client, under the configuration in force. */
 export const network: Feature<GuardedClient> = {
   name: "network",
-  settings,
+  settings: networkSettings,
   create(kernel) {
     const api = new GuardedClient(() => {
-      const { allow, timeoutSeconds } = kernel.config.read(settings).network;
+      const { allow, timeoutSeconds } = kernel.config.read(networkSettings).network;
       return { allow, timeoutMs: timeoutSeconds * 1000, maxBytes: kernel.config.limits.messageMegabytes * MEGABYTE };
     });
     return { api, stop: () => api.close() };

@@ -9,8 +9,9 @@ import { publicKeyOfDid } from "../../protocols/did-key.ts";
 import { canonicalJson } from "../../protocols/jcs.ts";
 import { parseJson } from "../../protocols/json.ts";
 import { AmbitError } from "../../protocols/problem.ts";
+import { peerUrl } from "./address.ts";
 import type { Self } from "./outbound.ts";
-import { type NewPeer, type Peer, peerDid, peerUrl } from "./peer.ts";
+import { type NewPeer, type Peer, peerDid } from "./peer.ts";
 import { savePeer } from "./registry.ts";
 
 /** A feature's own document in every pairing, such as a manifest chain to pin. */
@@ -41,6 +42,14 @@ export type SignedCard = z.output<typeof signedCard>;
 /** The prefix keeps a card's signature from passing for any other that the key makes. */
 const signedBytes = (card: string): Buffer => Buffer.from(`ambit-peer-card-v1\n${card}`);
 
+/** This node's address, if a peer would accept it. */
+export function ownUrl(kernel: Kernel): string {
+  const { data: url, error } = peerUrl.safeParse(publicUrl(kernel));
+  if (url) return url;
+  const message = `Peers would refuse this node's address, ${publicUrl(kernel)}. ${error?.issues[0]?.message}. Set server.publicUrl.`;
+  throw new AmbitError("invalid_url", message);
+}
+
 export class Cards {
   readonly attachments: Attachment[] = [];
   readonly #kernel: Kernel;
@@ -52,7 +61,7 @@ export class Cards {
 
   async own(to: string): Promise<SignedCard> {
     const offers = await Promise.all(this.attachments.map(async (each) => [each.name, await each.offer()]));
-    const [name, url, did] = [this.#kernel.config.name, publicUrl(this.#kernel), this.#self.did];
+    const [name, url, did] = [this.#kernel.config.name, ownUrl(this.#kernel), this.#self.did];
     const card = canonicalJson({ name, url, did, to, documents: Object.fromEntries(offers) } satisfies Card);
     return { card, signature: sign(null, signedBytes(card), this.#self.key).toString("base64url") };
   }

@@ -7,6 +7,8 @@ import { didKeyOf } from "../../protocols/did-key.ts";
 import type { JsonObject } from "../../protocols/json.ts";
 import { PEER_HEADER } from "../../protocols/peer-signature.ts";
 import { AmbitError } from "../../protocols/problem.ts";
+import { networkSettings } from "../network/index.ts";
+import { isPrivateUrl } from "./address.ts";
 import { type Attachment, Cards } from "./card.ts";
 import { Inbound, type ProofVerifier } from "./inbound.ts";
 import { Outbound, type PeerCall, type PeerRequest, type Self } from "./outbound.ts";
@@ -15,6 +17,7 @@ import { allRoles, fingerprintOf, type Peer, type PeerStatus, type PeerTerms, pe
 import { peerMigrations, Registry } from "./registry.ts";
 import { peerSettings } from "./settings.ts";
 
+export { peerUrl, remoteUrl } from "./address.ts";
 export type { Attachment } from "./card.ts";
 export { isFirstUse } from "./once.ts";
 export { taintOf } from "./outbound.ts";
@@ -23,7 +26,6 @@ export {
   type Peer,
   type PeerTerms,
   peerName,
-  peerUrl,
   principalName,
   TRUST_LEVELS,
   termsShape,
@@ -115,8 +117,12 @@ export class Peers extends Registry implements Self {
   };
 }
 
-function findingOf({ name, status, trust }: PeerSummary): Finding {
+function findingOf({ config }: Kernel, { name, status, trust, url, operatorChosen }: PeerSummary): Finding {
   const subject = `peer ${name}`;
+  if (status === "active" && url && !operatorChosen && isPrivateUrl(url, config.read(networkSettings).network.allow)) {
+    const message = `It gave a private address, so this node does not call it. If that is right: ambit federate trust ${name} --url ${url}`;
+    return { subject, status: "warning", message };
+  }
   if (status !== "expired") return { subject, status: "ok", message: status === "active" ? trust : status };
   return { subject, status: "warning", message: `Trust has expired. Renew it: ambit federate trust ${name}` };
 }
@@ -134,7 +140,7 @@ export const peers: Feature<Peers> = {
       signedRequests: { header: PEER_HEADER, identify: (c) => api.inbound.identify(c) },
       start: () => api.loaded(),
       reconfigure: () => api.adoptConfigured(),
-      health: () => api.all().map(api.describe).map(findingOf),
+      health: () => api.all().map((peer) => findingOf(kernel, api.describe(peer))),
     };
   },
 };

@@ -8,11 +8,12 @@ import { issueCredential, newToken, revokeCredential } from "../../kernel/identi
 import type { Db } from "../../platform/store/store.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { network } from "../network/index.ts";
-import { type Cards, signedCard } from "./card.ts";
+import { peerUrl } from "./address.ts";
+import { type Cards, ownUrl, signedCard } from "./card.ts";
 import type { Peers } from "./index.ts";
 import { decodeInvitation, encodeInvitation } from "./invitation.ts";
 import { resultOf } from "./outbound.ts";
-import { type PeerTerms, peerName, peerNameOf, peerUrl, termsShape } from "./peer.ts";
+import { type PeerTerms, peerName, peerNameOf, termsShape } from "./peer.ts";
 import { knownPeer, removePeer, storedPeer } from "./registry.ts";
 
 declare module "../../kernel/action.ts" {
@@ -45,7 +46,7 @@ export const pairingActions = (kernel: Kernel, peers: Peers, cards: Cards) => [
     keepResult: ({ name }: { name: string; invitation: string; did: string; url: string }) => ({ name }),
     run({ validMinutes, ...terms }, call) {
       peers.checkTerms(terms);
-      const [token, url, did] = [newToken(), publicUrl(kernel), peers.did];
+      const [token, url, did] = [newToken(), ownUrl(kernel), peers.did];
       return call.commit(async (tx) => {
         await requireFreeName(tx.db, terms.name);
         const expiresAt = Math.round(tx.now + validMinutes * 60_000);

@@ -13,12 +13,6 @@ export const peerName = z
   .string()
   .regex(/^[A-Za-z\d][A-Za-z\d_.-]{0,47}$/, "A peer's name has up to 48 ASCII letters, digits and _ . -");
 
-export const peerUrl = z
-  .url({ protocol: /^https?$/ })
-  .max(2000)
-  .refine((url) => !/[@?#\s]/.test(url), "Give the node's address alone, with no login, query or fragment")
-  .overwrite((url) => url.replace(/\/+$/, ""));
-
 export const peerDid = z.string().refine((did) => publicKeyOfDid(did) !== undefined, "Not an Ed25519 did:key");
 
 const bridge = z

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { defineSettings } from "../../kernel/config/settings.ts";
-import { peerDid, peerName, peerUrl, termsShape } from "./peer.ts";
+import { peerUrl } from "./address.ts";
+import { peerDid, peerName, termsShape } from "./peer.ts";
 
 const peer = z.strictObject({
   url: peerUrl.optional(),

@@ -4,6 +4,7 @@ import { defineSettings, named } from "../../kernel/config/settings.ts";
 import type { Feature, Kernel } from "../../kernel/feature.ts";
 import type { RouteContext } from "../../kernel/routes.ts";
 import { AmbitError } from "../../protocols/problem.ts";
+import { remoteUrl } from "../../services/peers/index.ts";
 import { defineSourceKind } from "../../services/sources/index.ts";
 import { A2A_PATH, agentCard } from "./card.ts";
 
@@ -14,7 +15,7 @@ declare module "../../platform/store/store.ts" {
 }
 
 const remoteAgent = z.strictObject({
-  url: z.url({ protocol: /^https?$/ }).describe("Where /.well-known/agent-card.json is."),
+  url: remoteUrl.describe("Where /.well-known/agent-card.json is."),
   headers: z.record(z.string(), z.string()).default({}),
   description: z.string().max(1000).optional(),
   labels: z.array(z.string()).default(["untrusted"]).describe("What its answers label a run with."),
