@@ -2,6 +2,7 @@ import { hash, randomUUID } from "node:crypto";
 import { copyFileSync, readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { verifyBundle } from "../../src/features/delegation/folder/bundle.ts";
+import { runDemo } from "../../src/features/delegation/folder/demo.ts";
 import { readIdentity, writeIdentity } from "../../src/features/delegation/folder/identity.ts";
 import { FolderNode } from "../../src/features/delegation/folder/run-once.ts";
 import { FilesystemTransport } from "../../src/features/delegation/transports/filesystem.ts";
@@ -72,6 +73,20 @@ test("the demo ends in a bundle that verifies", async () => {
   expect([code, stdout]).toEqual([0, expect.stringMatching(/^evidence: OK/)]);
 });
 
+test("a bundle's files may be saved again, and one that is damaged is named", async () => {
+  const project = makeProject();
+  const bundle = await runDemo(project.folder);
+  const resave = (name, change) => project.write(`evidence/${name}`, change(readFileSync(`${bundle}/${name}`, "utf8")));
+  const onWindows = (text) => JSON.stringify(JSON.parse(text), null, "\t").replaceAll("\n", "\r\n");
+  for (const name of ["delegation.json", "receipt.json"]) resave(name, onWindows);
+  for (const name of ["bundle.json", "issuer/node.json"]) resave(name, (text) => `\uFEFF${onWindows(text)}`);
+  expect((await verifyBundle(bundle)).hops).toMatchObject([{ status: "succeeded" }]);
+  resave("artifacts/result.json", onWindows);
+  await expect(verifyBundle(bundle)).rejects.toThrow("line endings");
+  resave("receipt.json", (text) => `\uFEFF${text}`);
+  await expect(verifyBundle(bundle)).rejects.toThrow("receipt.json: The document starts with a byte-order mark");
+});
+
 test("an identity with a damaged key does not load", () => {
   const [project, identity] = [makeProject(), FawIdentity.create({}, Date.now())];
   writeIdentity(project.path("a"), identity);
@@ -85,7 +100,8 @@ describe("faults of the Python executor that are absent here", () => {
     const [issuer, identity] = [ISSUER, EXECUTOR].map((id) => FawIdentity.create({}, Date.now() - 3_600_000, id));
     const [transport, sender] = [EXECUTOR, ISSUER].map((id) => new FilesystemTransport(project.path("t"), id));
     const trust = [{ chain: issuer.chain, pinnedAt: Date.now() }];
-    const node = new FolderNode({ identity, trust, transport, stateDir: project.path("state"), ...options?.(project) });
+    const places = { stateDir: project.path("state"), readRoots: [project.folder] };
+    const node = new FolderNode({ identity, trust, transport, ...places, ...options?.(project) });
     const hashing = (name, content, { scope = [name], ...change } = {}, at = undefined) =>
       delegationFrom(
         issuer,
@@ -133,6 +149,11 @@ describe("faults of the Python executor that are absent here", () => {
     expect(failures).toEqual(
       Array(5).fill({ code: "runner.error", message: "No file within read_paths has that location and digest." }),
     );
+  });
+
+  test("hash_file stays below the current folder unless it is given others", async () => {
+    const { hashing, answer } = setUp(() => ({ readRoots: undefined }));
+    expect((await answer(hashing("secret.txt", "secret"))).status).toBe("failed");
   });
 
   test("a refused delegation gets a receipt, and the same one each time", async () => {

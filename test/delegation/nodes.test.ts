@@ -424,7 +424,13 @@ test("a running node imports an identity, and works both ways with a node made o
   const payloads = await node.kernel.store.db.selectFrom("payloads").selectAll().execute();
   expect(JSON.stringify(payloads)).not.toContain([...imported.seeds.values()][0].toString("base64url"));
   const transport = new FilesystemTransport(path("shared"), "urn:faw:folder");
-  const folder = new FolderNode({ identity, transport, trust: [readTrust(path("old"))], stateDir: path("state") });
+  const folder = new FolderNode({
+    identity,
+    transport,
+    trust: [readTrust(path("old"))],
+    stateDir: path("state"),
+    readRoots: [path("data")],
+  });
   const refs = [{ digest: sha256("hello"), location: path("data/in.txt") }];
   const next = async () => {
     await expect.poll(() => transport.poll()).not.toEqual([]);

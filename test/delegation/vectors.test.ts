@@ -98,7 +98,10 @@ describe.skipIf(!root)("FAW's own test data", () => {
     expect(verifyDocument(answered, { ...clock, ...asIssuer("pending-terminal.json") }).reason_code).toBe(
       "receipt.already_terminal",
     );
-    const artifact = await hashFile(delegation.document.body, expected.executor_node_id, { base: at(".") });
+    const artifact = await hashFile(delegation.document.body, expected.executor_node_id, {
+      base: at("."),
+      roots: [at(".")],
+    });
     expect(artifact).toBe(bytes("exchange", expected.artifact).toString());
 
     // What Ambit writes for the same exchange is what the Python node wrote.

@@ -26,10 +26,15 @@ export function describeChain({ nodeId, sequence, headDigest, capabilities, keys
   return table([...rows, ...keys.map(({ kid, status }) => [`${status} key`, kid])]);
 }
 
-export function describeReport({ hops, artifacts, log, notProven }: Report): string {
+export function describeReport({ signers, hops, artifacts, log, notProven }: Report): string {
+  const nameOf = (id: string): string => signers.find(({ nodeId }) => nodeId === id)?.knownAs ?? id;
+  const keys = signers.map(
+    ({ nodeId, kid, knownAs }) =>
+      `${nameOf(nodeId)} signed with ${knownAs ? "its pinned key" : "the unpinned key"} ${kid}`,
+  );
   const lines = hops.map(
     (hop) =>
-      `${hop.issuer} asked ${hop.executor} for ${hop.capability}: ${hop.status}\n` +
+      `${nameOf(hop.issuer)} asked ${nameOf(hop.executor)} for ${hop.capability}: ${hop.status}\n` +
       `  delegation ${hop.delegationDigest}\n  receipt    ${hop.receiptDigest}`,
   );
   const logged = log ? [`Entry ${log.entries.join(", ")} of ${log.size} in the log with the key ${log.key}`] : [];
@@ -37,6 +42,7 @@ export function describeReport({ hops, artifacts, log, notProven }: Report): str
   return [
     "evidence: OK",
     ...lines,
+    ...keys,
     `Artifacts that match: ${artifacts}`,
     ...logged,
     "This does not prove:",
@@ -139,7 +145,7 @@ export function folderCommands(delegation: Command): void {
     .description("deal with every waiting message, as a node made of folders")
     .option("--work-dir <dir>", "where artifacts go (default: work, in the state folder)")
     .addOption(new Option("--role <role>", "leave the other role's messages alone").choices(["executor", "issuer"]))
-    .option("--read-root <dir>", "let hash_file read only below this folder (may be repeated)", repeated)
+    .option("--read-root <dir>", "what hash_file may read (default: the current folder; may be repeated)", repeated)
     .option("--reject-stale", "refuse a peer whose trust file is older than its freshness window")
     .option("--resend", "first send every outstanding delegation again")
     .action(

@@ -1,14 +1,15 @@
 import { type Command, Option } from "commander";
 import type { FolderFlags } from "../../features/delegation/folder/commands.ts";
+import type { DelegationOutcome } from "../../features/delegation/outcome.ts";
 import type { FawIdentity } from "../../protocols/faw/identity.ts";
 import { isObject, type JsonObject, parseJson } from "../../protocols/json.ts";
-import { AmbitError, messageOf } from "../../protocols/problem.ts";
+import { AmbitError } from "../../protocols/problem.ts";
 import { repeated, table, wholeNumber } from "../output.ts";
 import { inProject, type Project } from "../project.ts";
+import { evidenceCommands } from "./delegation-evidence.ts";
 import {
   commaList,
   describeChain,
-  describeReport,
   folderCommands,
   folders,
   openFolderNode,
@@ -39,6 +40,15 @@ function inputObject(json = "{}"): JsonObject {
   return value;
 }
 
+function printOutcome(project: Project, outcome: DelegationOutcome): void {
+  project.print(outcome, ({ attemptId, status, result, failure, problem }) => {
+    const next = status === "pending" && `Wait for its receipt with: ambit delegation wait ${attemptId}`;
+    const detail = failure?.message ?? problem ?? JSON.stringify(result, null, 2);
+    return [`${attemptId} ${status}`, detail, next].filter(Boolean).join("\n");
+  });
+  if (outcome.failure || outcome.problem) process.exitCode = 1;
+}
+
 function issueCommand(delegation: Command): void {
   const command = withFolderOptions(delegation.command("issue <peer> <capability> [json]"))
     .description("delegate through the running node; or, with --identity, from a folder to a node id")
@@ -65,13 +75,7 @@ function issueCommand(delegation: Command): void {
         const outcome = await project
           .client()
           .call("delegate", { peer, capability, input: data, refs, effects, budget, taskId, ...times });
-        project.print(outcome, ({ attemptId, status, result, failure, problem }) =>
-          [`${attemptId} ${status}`, failure?.message ?? problem ?? JSON.stringify(result, null, 2) ?? []]
-            .flat()
-            .join("\n"),
-        );
-        if (outcome.failure || outcome.problem) process.exitCode = 1;
-        return;
+        return printOutcome(project, outcome);
       }
       const { document, digest } = await (await openFolderNode(flags, command)).issue({
         target: peer,
@@ -199,13 +203,29 @@ function recordCommands(delegation: Command): void {
               "Nothing is outstanding.",
           );
         }
-        project.print(
-          await project.client().call("list_delegations", filter),
-          (attempts) =>
-            table(
-              attempts.map((a) => [a.at, a.attemptId, a.direction, a.peer, a.capability, a.status, a.failure?.code]),
-            ) || "There are none.",
-        );
+        project.print(await project.client().call("list_delegations", filter), (attempts) => {
+          const heading = ["AT", "ATTEMPT", "DIRECTION", "PEER", "CAPABILITY", "STATUS"];
+          const rows = attempts.map((a) => [
+            a.at,
+            a.attemptId,
+            a.direction,
+            a.peer,
+            a.capability,
+            a.status,
+            a.failure?.code,
+          ]);
+          return rows.length > 0 ? table([heading, ...rows]) : "There are none.";
+        });
+      }),
+    );
+
+  delegation
+    .command("wait <attempt>")
+    .description("show a delegation's result, once it has one")
+    .option("--wait <seconds>", "how long to wait for the receipt", wholeNumber, 45)
+    .action(
+      inProject(async (project, attemptId: string, { wait }: { wait: number }) => {
+        printOutcome(project, await project.client().call("await_delegation", { attemptId, waitSeconds: wait }));
       }),
     );
 
@@ -215,41 +235,6 @@ function recordCommands(delegation: Command): void {
     .action(
       inProject(async (project, attemptId: string) => {
         project.print(await project.client().call("halt_delegation", { attemptId }), () => "Halted.");
-      }),
-    );
-}
-
-function evidenceCommands(evidence: Command): void {
-  evidence
-    .command("export <attempt> <dir>")
-    .description("write an attempt's evidence bundle")
-    .option("--no-log", "leave out the log entry, which names the agent or peer and its credential")
-    .option("--artifact <file>", "the result, where the executor is not an Ambit node")
-    .action(
-      inProject(async (project, attemptId: string, folder: string, flags: { log: boolean; artifact?: string }) => {
-        const { readBounded, verifyBundle, writeBundle } = await folders();
-        const found = await project.client().call("delegation_evidence", { attemptId, log: flags.log });
-        writeBundle(folder, { ...found, result: flags.artifact ? readBounded(flags.artifact) : found.result });
-        project.print(await verifyBundle(folder), describeReport);
-      }),
-    );
-
-  evidence
-    .command("verify <dir>")
-    .description("check an evidence bundle, offline")
-    .action(
-      inProject(async (project, folder: string) => {
-        try {
-          project.print({ ok: true, ...(await (await folders()).verifyBundle(folder)) }, describeReport);
-        } catch (error) {
-          const failure = {
-            ok: false,
-            code: error instanceof AmbitError ? error.code : "evidence_invalid",
-            reason: messageOf(error),
-          };
-          project.print(failure, ({ code, reason }) => `evidence: FAILED\n${reason} [${code}]`);
-          process.exitCode = 1;
-        }
       }),
     );
 }

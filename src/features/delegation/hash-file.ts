@@ -12,8 +12,8 @@ export const HASH_FILE = "hash_file";
 export interface HashPlace {
   /** What relative locations start from. */
   readonly base: string;
-  /** If given, only files below one of these folders are read. */
-  readonly roots?: readonly string[];
+  /** Only files below one of these folders are read. */
+  readonly roots: readonly string[];
 }
 
 export const isInside = (path: string, folder: string): boolean => path.startsWith(folder.replace(/\/$/, "") + sep);
@@ -63,7 +63,7 @@ export async function hashFile(
   };
   if (!file || !(await within(body.authority.filesystem_scope?.read_paths ?? [], (path) => path === file)))
     throw mismatch;
-  if ((roots && !(await within(roots, (root) => isInside(file, root)))) || !(await stat(file)).isFile()) throw mismatch;
+  if (!(await within(roots, (root) => isInside(file, root))) || !(await stat(file)).isFile()) throw mismatch;
   const found = await digestOfFile(file, signal).catch(() => undefined);
   if (found?.digest !== ref.digest) throw mismatch;
   const { task_id, attempt_id } = body;

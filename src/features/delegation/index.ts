@@ -1,6 +1,6 @@
 /** Signed delegation between nodes: Federated Agent Web v0.2. */
 
-import type { Feature, Finding } from "../../kernel/feature.ts";
+import type { Feature } from "../../kernel/feature.ts";
 import { Chain } from "../../protocols/faw/chain.ts";
 import type { FawIdentity } from "../../protocols/faw/identity.ts";
 import { readParcel } from "../../protocols/faw/parcel.ts";
@@ -12,8 +12,9 @@ import { agentActions, capabilityActions } from "./agent-actions.ts";
 import { Executor } from "./executor.ts";
 import { fixedCheck } from "./fixed.ts";
 import { chainIn } from "./freshness.ts";
+import { capabilityFindings } from "./health.ts";
 import { Issuer, SENT_TOPIC } from "./issuer.ts";
-import { actionOf, scopeCheck } from "./mandate.ts";
+import { scopeCheck } from "./mandate.ts";
 import { operatorActions } from "./operator-actions.ts";
 import { FAW } from "./post.ts";
 import { delegationSettings } from "./settings.ts";
@@ -43,15 +44,6 @@ async function prune({ kernel, settings }: Shared): Promise<void> {
       db.deleteFrom(table).where("created_at", "<", before).where("ends_at", "<", before).execute(),
     );
   }
-}
-
-function findings({ kernel, settings }: Shared): Finding[] {
-  return Object.entries(settings.capabilities).map(([name, how]) => {
-    const [subject, action] = [`capability ${name}`, actionOf(name, how)];
-    return kernel.catalog.get(action)
-      ? { subject, status: "ok", message: `Runs ${action}.` }
-      : { subject, status: "error", message: `There is no action ${action}, so its delegations are rejected.` };
-  });
 }
 
 export const delegation: Feature = {
@@ -156,7 +148,7 @@ export const delegation: Feature = {
       },
       reconfigure: configure,
       stop: () => executor.stop(),
-      health: () => findings(shared),
+      health: () => capabilityFindings(shared),
     };
   },
 };

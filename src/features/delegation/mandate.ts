@@ -95,7 +95,14 @@ export function ceilingsOf({ max_tokens, max_cost_usd }: Body["budget"]): Budget
 /** The call that does a delegation's work. */
 export function callFor({ settings }: Shared, body: Body): { action: string; input: unknown; isWorkflow?: true } {
   const capability = Object.hasOwn(settings.capabilities, body.capability) && settings.capabilities[body.capability];
-  if (!capability) throw new FawRefusal(10, "authority.action_denied", "This node does not publish that capability.");
+  if (!capability) {
+    const published = Object.keys(settings.capabilities).join(", ") || "none";
+    throw new FawRefusal(
+      10,
+      "authority.action_denied",
+      `This node does not publish that capability. It has: ${published}.`,
+    );
+  }
   const action = actionOf(body.capability, capability);
   if (capability.forward) return { action, input: { input: body.input, budget: body.budget } };
   // The rest of a workflow's input names commands and runners, which are not the issuer's to choose.

@@ -47,22 +47,23 @@ export async function resultText({ kernel, peers, pins }: Shared, row: Issued): 
 }
 
 export async function outcomeOf(shared: Shared, row: Issued, call: Call): Promise<DelegationOutcome> {
-  const { kernel, peers } = shared;
+  const { kernel, peers, post } = shared;
   const { task_id: taskId, budget, expected_output } = (JSON.parse(row.delegation) as Delegation).body;
   const named = { attemptId: row.attempt_id, taskId };
   const receipt = receiptOf(row);
   if (row.state === "timed_out") return { ...named, status: "timed_out", failure: NO_RECEIPT };
-  if (!receipt && row.problem === null) return { ...named, status: "pending" };
+  const problem = row.problem === null ? post.failures.get(row.node_id) : (JSON.parse(row.problem) as string);
+  if (!receipt && problem === undefined) return { ...named, status: "pending" };
   const peer = peers.find(row.peer);
   const { labels } = JSON.parse(row.receipt_context ?? "{}") as Partial<ReceiptContext>;
   const theirs = peer ? taintOf(peer, labels) : { labels: [...(labels ?? []), "untrusted"], readers: [] };
   call.holds(mergeTaint(JSON.parse(row.taint) as Taint, theirs));
-  if (!receipt) return { ...named, status: "pending", problem: JSON.parse(row.problem ?? "null") as string };
+  if (!receipt) return { ...named, status: "pending", problem };
   const { status, failure, usage, artifacts } = receipt;
   const outcome = { ...named, status, failure, usage, artifacts };
   try {
     if (status === "succeeded") checkListed(expected_output, receipt);
-    const text = await resultText(shared, row);
+    const text = row.result ?? (await resultText(shared, row));
     if (text === undefined) return outcome;
     if (Buffer.byteLength(text) > (budget.max_output_bytes ?? Number.POSITIVE_INFINITY)) {
       throw new AmbitError("budget.exceeded", "The result is larger than max_output_bytes.");

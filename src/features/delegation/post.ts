@@ -1,12 +1,16 @@
 /** Connects the configured transports to the outbox, and polls those that have a mailbox. */
+
 import { dirname, join, resolve } from "node:path";
 import type { Tx } from "../../kernel/log/committer.ts";
+import { messageOf } from "../../protocols/problem.ts";
 import { network } from "../../services/network/index.ts";
 import {
   drain,
+  GiveUp,
   type Mailbox,
   type NewMessage,
   type Outbox,
+  type Outgoing,
   outbox,
   type Receiver,
   type Transport,
@@ -22,6 +26,8 @@ export type Letter = Omit<NewMessage, "transport" | "to">;
 
 export class Post {
   readonly outbox: Outbox;
+  /** By node id: why the latest message did not arrive, while it waits to be tried again. */
+  readonly failures = new Map<string, string>();
   readonly #shared: Shared;
   readonly #http: Transport;
   #polled: (Transport & Mailbox)[] = [];
@@ -40,15 +46,17 @@ export class Post {
       },
       () => shared.identity.justRotated(),
     );
-    // The route is looked up at each try, so a message that waits follows a peer that has moved.
     this.outbox.register({
       name: FAW,
       send: async (message, signal) => {
-        const pin = pins.find(message.to);
-        // Another feature can offer a transport as `faw-NAME`. Its addresses are the names of peers.
-        const offered = pin && this.outbox.transport(`${FAW}-${pin.transport}`);
-        if (offered) return offered.send({ ...message, to: pin.peer.name }, signal);
-        return this.#transport(pin?.transport).send(message, signal);
+        try {
+          const answer = await this.#deliver(message, signal);
+          this.failures.delete(message.to);
+          return answer;
+        } catch (error) {
+          if (!(error instanceof GiveUp)) this.failures.set(message.to, messageOf(error));
+          throw error;
+        }
       },
     });
   }
@@ -98,6 +106,15 @@ export class Post {
     for (const handled of await drain(mailbox, receive)) {
       if (handled.outcome === "refused") kernel.logger.warn({ transport: name, ...handled }, "A message was refused");
     }
+  }
+
+  /** The route is looked up at each try, so a message that waits follows a peer that has moved. */
+  #deliver(message: Outgoing, signal?: AbortSignal): Promise<Buffer | undefined> {
+    const pin = this.#shared.pins.find(message.to);
+    // Another feature can offer a transport as `faw-NAME`. Its addresses are the names of peers.
+    const offered = pin && this.outbox.transport(`${FAW}-${pin.transport}`);
+    if (offered) return offered.send({ ...message, to: pin.peer.name }, signal);
+    return this.#transport(pin?.transport).send(message, signal);
   }
 
   #transport(name = "http"): Transport {

@@ -39,7 +39,7 @@ async function failureOf({ kernel }: Shared, { error, traceId }: Outcome & { ok:
   const began = !refused || (await kernel.log.ofCall(traceId)).some(({ outcome }) => outcome === "started");
   const message =
     error.code === "unknown_action"
-      ? "This capability is not granted to your node."
+      ? "This capability is not granted to your node. The other operator can see why with: ambit doctor"
       : kernel.secrets.redact(error.message);
   return new (began ? AmbitError : NotStarted)(error.code, message);
 }

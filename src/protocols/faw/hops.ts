@@ -48,6 +48,9 @@ export interface Exchange {
 export interface VerifiedHop {
   readonly issuer: string;
   readonly executor: string;
+  /** The kids that signed the delegation and the receipt. */
+  readonly issuerKey: string;
+  readonly executorKey: string;
   readonly capability: string;
   readonly status: Receipt["body"]["status"];
   readonly delegationDigest: string;
@@ -82,6 +85,10 @@ export function verifyExchange(
     return verifyExchange({ ...next, issuer: executor, executor: new Chain(hop.manifests) }, depth + 1);
   });
   const digests = { delegationDigest: delegation.digest, receiptDigest: receipt.digest };
+  const keys = { issuerKey: delegation.document.issuer.kid, executorKey: receipt.document.issuer.kid };
   const { capability } = asked;
-  return [{ issuer: issuer.nodeId, executor: executor.nodeId, capability, status: done.status, ...digests }, ...below];
+  return [
+    { issuer: issuer.nodeId, executor: executor.nodeId, capability, status: done.status, ...keys, ...digests },
+    ...below,
+  ];
 }

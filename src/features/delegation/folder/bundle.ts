@@ -3,7 +3,7 @@ import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import { z } from "zod";
 import { openCheckpoint } from "../../../protocols/checkpoint.ts";
-import { Chain } from "../../../protocols/faw/chain.ts";
+import { Chain, type ChainSummary } from "../../../protocols/faw/chain.ts";
 import { conform, readDocument } from "../../../protocols/faw/documents.ts";
 import { type VerifiedHop, verifyExchange } from "../../../protocols/faw/hops.ts";
 import type { Delegation, Receipt } from "../../../protocols/faw/schemas.ts";
@@ -15,7 +15,7 @@ import { leafHash, verifyInclusion } from "../../../protocols/merkle.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { RESULT } from "../expected.ts";
 import { digestOfFile, isInside } from "../hash-file.ts";
-import { indented, putFile, readBounded } from "./files.ts";
+import { indented, parseUnsigned, putFile, readParsed } from "./files.ts";
 import { chainOf, publicState } from "./identity.ts";
 
 const FORMAT = { evidence_format: "faw-evidence-bundle", format_version: 1 } as const;
@@ -50,7 +50,17 @@ export interface Evidence extends z.output<typeof extrasSchema> {
   readonly result?: string | Uint8Array;
 }
 
+export type KnownNode = Pick<ChainSummary, "nodeId" | "keys"> & { readonly name: string };
+
+interface Signer {
+  readonly nodeId: string;
+  readonly kid: string;
+  /** Its name, if the key is one that the verifier has pinned. */
+  readonly knownAs?: string;
+}
+
 export interface Report {
+  readonly signers: readonly Signer[];
   readonly hops: readonly VerifiedHop[];
   readonly artifacts: number;
   readonly log?: { origin: string; size: number; key: string; entries: number[] };
@@ -100,21 +110,39 @@ function verifyLog({ key, checkpoint, entries }: LogProof, delegationDigest: str
   return { origin: head.origin, size: head.size, key, entries: entries.map(({ index }) => index) };
 }
 
-/** Throws an `AmbitError` that names the first fault. */
-export async function verifyBundle(folder: string): Promise<Report> {
+/** Anyone can make a chain under any node id, so a signer that is known here must have used a key that is known too. */
+function signersOf(hops: readonly VerifiedHop[], known: readonly KnownNode[]): Signer[] {
+  const used = hops.flatMap((hop) => [
+    { nodeId: hop.issuer, kid: hop.issuerKey },
+    { nodeId: hop.executor, kid: hop.executorKey },
+  ]);
+  return [...new Map(used.map((each) => [each.nodeId + each.kid, each])).values()].map(({ nodeId, kid }) => {
+    const node = known.find((each) => each.nodeId === nodeId);
+    if (!node) return { nodeId, kid };
+    const key = node.keys.find((each) => each.kid === kid);
+    if (!key)
+      throw invalid(`It is signed as ${node.name} with the key ${kid}, which is not in the chain that is pinned here.`);
+    if (key.status === "revoked") throw invalid(`It is signed with a key that ${node.name} has since revoked, ${kid}.`);
+    return { nodeId, kid, knownAs: node.name };
+  });
+}
+
+/** Throws an `AmbitError` that names the first fault. `known` holds the nodes whose keys the verifier has pinned. */
+export async function verifyBundle(folder: string, known: readonly KnownNode[] = []): Promise<Report> {
   const inside = (path: string): string => {
     if (!existsSync(join(folder, path))) throw invalid(`The bundle has no ${path}.`);
     const file = realpathSync(join(folder, path));
     if (isAbsolute(path) || !isInside(file, realpathSync(folder))) throw invalid(`${path} is outside the bundle.`);
     return file;
   };
-  const read = (path: string): Buffer => readBounded(inside(path));
-  const chainAt = (path: string): Chain => chainOf(read(path));
-  const index = conform(indexSchema, parseStrict(read("bundle.json")));
-  const extras = existsSync(join(folder, EXTRAS)) ? conform(extrasSchema, parseStrict(read(EXTRAS))) : undefined;
-  const [issuer, executor] = [chainAt(index.issuer_state), chainAt(index.executor_state)];
-  const delegation = readDocument(read(index.delegation), "faw-delegation");
-  const receipt = readDocument(read(index.receipt), "faw-receipt");
+  const read = <T>(path: string, parse: (bytes: Buffer) => T): T => readParsed(inside(path), parse, path);
+  const index = read("bundle.json", (bytes) => conform(indexSchema, parseUnsigned(bytes)));
+  const extras = existsSync(join(folder, EXTRAS))
+    ? read(EXTRAS, (bytes) => conform(extrasSchema, parseUnsigned(bytes)))
+    : undefined;
+  const [issuer, executor] = [read(index.issuer_state, chainOf), read(index.executor_state, chainOf)];
+  const delegation = read(index.delegation, (bytes) => readDocument(bytes, "faw-delegation"));
+  const receipt = read(index.receipt, (bytes) => readDocument(bytes, "faw-receipt"));
   const hops = verifyExchange({ delegation, receipt, issuer, executor, attachments: extras?.attachments ?? [] });
   checkWasAdmissible(delegation.document, receipt.document);
 
@@ -126,17 +154,22 @@ export async function verifyBundle(folder: string): Promise<Report> {
     const file = inside(index.artifacts[at] ?? "");
     const stats = statSync(file);
     if (!stats.isFile() || stats.size !== size || (await digestOfFile(file)).digest !== digest) {
-      throw invalid(`${index.artifacts[at]} is not the artifact that the receipt names.`);
+      const hint = "It must be the same byte for byte: an editor, or git's line endings, may have changed it.";
+      throw invalid(`${index.artifacts[at]} is not the artifact that the receipt names. ${hint}`);
     }
   }
   const log = extras?.log && verifyLog(extras.log, delegation.digest);
+  const signers = signersOf(hops, known);
+  const unpinned = [
+    "that a key which is not pinned here belongs to who you think: compare it with one that you trust",
+    "that such a key was not revoked after the bundle was made",
+  ];
   const notProven = [
-    "that the keys belong to who you think: they come from the bundle, so compare them with ones that you pinned",
-    "that no key was revoked after the bundle was made",
+    ...(signers.every(({ knownAs }) => knownAs) ? [] : unpinned),
     "that the result is correct, or that the times and usage are true: they are the signers' word",
     log
       ? "that the log is the one its node shows to others: compare its key and checkpoint with a witness's"
       : "that the issuer accepted the receipt, or that either node logged the work",
   ];
-  return { hops, artifacts: artifacts.length, log, notProven };
+  return { signers, hops, artifacts: artifacts.length, log, notProven };
 }

@@ -28,6 +28,7 @@ export async function runDemo(folder: string): Promise<string> {
       trust: [{ chain: other.chain, pinnedAt: Date.now() }],
       transport: new FilesystemTransport(join(folder, "transport"), identity.chain.nodeId),
       stateDir: join(folder, identity.chain.head.body.display_name, "state"),
+      readRoots: [folder],
     });
   const location = join(folder, "input.txt");
   putFile(location, CONTENT);

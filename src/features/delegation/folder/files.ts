@@ -1,7 +1,10 @@
 /** Files in the Python node's formats. */
+
 import { randomUUID } from "node:crypto";
 import { existsSync, linkSync, mkdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { parseStrict } from "../../../protocols/faw/strict-json.ts";
+import type { JsonObject } from "../../../protocols/json.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 
 const MAX_FILE_BYTES = 32 * 1024 * 1024;
@@ -49,4 +52,20 @@ export function readBounded(file: string, maxBytes = MAX_FILE_BYTES): Buffer {
   if (!stats?.isFile()) throw new AmbitError("not_found", `There is no file ${file}.`);
   if (stats.size > maxBytes) throw new AmbitError("too_large", `${file} is larger than ${maxBytes} bytes.`);
   return readFileSync(file);
+}
+
+/** Parses a file that someone else wrote. A refusal keeps its code, and names the file. */
+export function readParsed<T>(file: string, parse: (bytes: Buffer) => T, name = file): T {
+  const bytes = readBounded(file);
+  try {
+    return parse(bytes);
+  } catch (error) {
+    if (error instanceof AmbitError) error.message = `${name}: ${error.message}`;
+    throw error;
+  }
+}
+
+/** For a file that is not signed as a whole, to which an editor may have added a byte-order mark. */
+export function parseUnsigned(bytes: Buffer): JsonObject {
+  return parseStrict(Buffer.from(new TextDecoder().decode(bytes)));
 }

@@ -4,9 +4,8 @@ import { join } from "node:path";
 import { makePrivateFolder } from "../../../platform/files.ts";
 import { Chain } from "../../../protocols/faw/chain.ts";
 import { FawIdentity } from "../../../protocols/faw/identity.ts";
-import { parseStrict } from "../../../protocols/faw/strict-json.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
-import { indented, putFile, readBounded } from "./files.ts";
+import { indented, parseUnsigned, putFile, readBounded, readParsed } from "./files.ts";
 
 export interface Trust {
   readonly chain: Chain;
@@ -15,15 +14,14 @@ export interface Trust {
 }
 
 export function chainOf(bytes: Buffer): Chain {
-  // These files are not signed as a whole, and an editor may have added a byte-order mark.
-  const value = parseStrict(bytes.subarray(bytes.toString("hex", 0, 3) === "efbbbf" ? 3 : 0));
+  const value = parseUnsigned(bytes);
   return new Chain(Array.isArray(value.manifests) ? value.manifests : [value]);
 }
 
 /** Takes a folder with a `node.json`, that file, or a first manifest by itself. */
 export function readTrust(path: string): Trust {
   const file = statSync(path, { throwIfNoEntry: false })?.isDirectory() ? join(path, "node.json") : path;
-  return { chain: chainOf(readBounded(file)), pinnedAt: statSync(file).mtimeMs };
+  return { chain: readParsed(file, chainOf), pinnedAt: statSync(file).mtimeMs };
 }
 
 export function readIdentity(folder: string): FawIdentity {

@@ -27,6 +27,7 @@ export interface FolderOptions {
   readonly workDir?: string;
   /** Without one it plays both. A message for the other role is left where it is. */
   readonly role?: "executor" | "issuer";
+  /** What `hash_file` may read: by default, what is below the current folder. */
   readonly readRoots?: readonly string[];
   readonly rejectStale?: boolean;
 }
@@ -118,7 +119,7 @@ export class FolderNode {
   }
 
   async #run(delegation: Delegation): Promise<Ending> {
-    const { identity, workDir = join(this.#options.stateDir, "work"), readRoots: roots } = this.#options;
+    const { identity, workDir = join(this.#options.stateDir, "work"), readRoots: roots = ["."] } = this.#options;
     const [{ body }, began] = [delegation, Date.now()];
     const refusal = attempt(() => {
       faw.checkAdmissible(delegation, nanosAt(began), POLICY);

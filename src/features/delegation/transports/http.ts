@@ -1,6 +1,8 @@
 /** Messages as HTTP posts. Addresses are node ids. The answer to a post may be a message too. */
+
 import type { RouteContext } from "../../../kernel/routes.ts";
 import type { GuardedClient } from "../../../platform/network/client.ts";
+import type { AmbitError } from "../../../protocols/problem.ts";
 import { clip } from "../../../protocols/text.ts";
 import { GiveUp, isTransient, type Transport } from "../../../services/outbox/index.ts";
 
@@ -26,7 +28,9 @@ export function httpTransport(
       if (!url) throw new GiveUp(`There is no address for ${to}.`);
       const headers = traceparent ? { ...HEADERS, traceparent } : HEADERS;
       const options = { method: "POST", headers, body, signal, redirects: 0, operatorChosen };
-      const { status, body: answer } = await client.request(url, options);
+      const { status, body: answer } = await client.request(url, options).catch((error: AmbitError) => {
+        throw error.code === "address_refused" ? new GiveUp(error.message) : error;
+      });
       if (status >= 200 && status < 300) return status === 200 && answer.length > 0 ? answer : undefined;
       const message = `${to} answered ${status}: ${clip(answer.toString("utf8", 0, 1000), 400)}`;
       const early = keyIsNew() && answer.includes('"trust.unknown_key"');
