@@ -1,15 +1,15 @@
 /** Whether wiki pages lag what they cite. Needs no node: the evidence is in the project and its git history. */
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { join } from "node:path";
 import { z } from "zod";
 import { UserDocument } from "../../kernel/config/document.ts";
 import { readText } from "../../platform/files.ts";
 import type { Environment } from "../../platform/home.ts";
 import { AmbitError } from "../../protocols/problem.ts";
-import { gitOutput } from "../../services/sources/git.ts";
 import type { Card } from "../../services/sources/index.ts";
 import type { WikiPage } from "../../services/sources/library/library.ts";
 import { cleanPath, textDigest } from "../../services/sources/paths.ts";
+import { Repository } from "./repository.ts";
 
 const CONFIRMED_FILE = "ambit.confirmed.json";
 /** Copying a folder gives its files times that are a little apart, in any order. */
@@ -63,6 +63,29 @@ export function confirmPages(folder: string, pages: readonly WikiPage[], paths: 
 const contentDigest = (bytes: Uint8Array): string =>
   textDigest(new TextDecoder().decode(bytes).replace(/\r\n?/g, "\n"));
 
+/** Undefined if git does not have the file at all, so that its time must decide. */
+async function versionAt(
+  repository: Repository,
+  commit: string,
+  file: string,
+  { digest }: Card,
+): Promise<string | undefined> {
+  const then = await repository.content(file, commit);
+  if (!then) {
+    const cameLater = (await repository.hasCommit(file, commit)) && (await repository.content(file, "HEAD"));
+    return cameLater ? EARLIER : undefined;
+  }
+  // The digest of HTML or PDF is of its extracted text, which the bytes alone do not give.
+  return existsSync(file) && contentDigest(then) === contentDigest(readFileSync(file)) ? digest : contentDigest(then);
+}
+
+/** The commit that made the page what it is. Undefined if it has been edited since, or is in no repository. */
+async function lastCommit(repository: Repository, page: WikiPage): Promise<string | undefined> {
+  const commit = await repository.lastCommit(page.file);
+  if (!commit || (await versionAt(repository, commit, page.file, page)) !== page.digest) return undefined;
+  return (await repository.isCutOff(page.file, commit)) ? NO_HISTORY : commit;
+}
+
 export class DriftCheck {
   readonly #folder: string;
   readonly #env: Environment;
@@ -76,9 +99,11 @@ export class DriftCheck {
     const citing = pages.filter(({ cites }) => cites.length > 0);
     const confirmed = citing.length > 0 ? confirmations(this.#folder) : {};
     const found: Drift[] = [];
-    for (const page of citing) {
+    const repository = new Repository(this.#env);
+    const baselines = await Promise.all(citing.map((page) => this.#baseline(repository, page)));
+    for (const [at, page] of citing.entries()) {
       const ruling = confirmed[page.path];
-      const { cites } = await this.#baseline(page);
+      const { cites } = baselines[at] as Baseline;
       for (const { path: cited, card } of page.cites) {
         const accepted = [cites[cited], ruling?.digest === page.digest ? ruling.cites[cited] : undefined];
         if (card && accepted.includes(card.digest)) continue;
@@ -89,44 +114,20 @@ export class DriftCheck {
     return found;
   }
 
-  async #baseline(page: WikiPage): Promise<Baseline> {
+  async #baseline(repository: Repository, page: WikiPage): Promise<Baseline> {
     const seen = await this.#baselines?.get(page.path);
     const known = seen?.digest === page.digest ? seen.cites : {};
     const wanted = page.cites.filter(({ path, card }) => card && !Object.hasOwn(known, path));
     const baseline = { digest: page.digest, cites: { ...known } };
     if (wanted.length === 0) return baseline;
-    const commit = await this.#lastCommit(page);
+    const commit = await lastCommit(repository, page);
     for (const { path, file, card } of wanted) {
       if (!card) continue;
-      const fromHistory = commit === NO_HISTORY ? commit : commit && (await this.#versionAt(commit, file, card));
+      const fromHistory = commit === NO_HISTORY ? commit : commit && (await versionAt(repository, commit, file, card));
       const isNewer = Date.parse(card.at ?? "") > Date.parse(page.at ?? "") + (seen ? 0 : COPY_SLACK_MS);
       baseline.cites[path] = fromHistory ?? (isNewer ? EARLIER : card.digest);
     }
     if (commit !== NO_HISTORY) await this.#baselines?.set(page.path, baseline);
     return baseline;
-  }
-
-  async #git(file: string, ...args: string[]): Promise<string | undefined> {
-    return (await gitOutput(dirname(file), args, this.#env))?.toString().trim() || undefined;
-  }
-
-  /** The commit that made the page what it is. Undefined if it has been edited since, or is in no repository. */
-  async #lastCommit(page: WikiPage): Promise<string | undefined> {
-    const [commit, parent] =
-      (await this.#git(page.file, "log", "-1", "--format=%H %P", "--", basename(page.file)))?.split(" ") ?? [];
-    if (!commit || (await this.#versionAt(commit, page.file, page)) !== page.digest) return undefined;
-    const cutOff =
-      !parent && /^parent /m.test((await this.#git(page.file, "cat-file", "commit", commit))?.split("\n\n")[0] ?? "");
-    return cutOff ? NO_HISTORY : commit;
-  }
-
-  /** Undefined if git does not have the file at all, so that its time must decide. */
-  async #versionAt(commit: string, file: string, { digest }: Card): Promise<string | undefined> {
-    const blob = (revision: string): Promise<Buffer | undefined> =>
-      gitOutput(dirname(file), ["cat-file", "blob", `${revision}:./${basename(file)}`], this.#env);
-    const then = await blob(commit);
-    if (!then) return (await this.#git(file, "cat-file", "-t", commit)) && (await blob("HEAD")) ? EARLIER : undefined;
-    // The digest of HTML or PDF is of its extracted text, which the bytes alone do not give.
-    return existsSync(file) && contentDigest(then) === contentDigest(readFileSync(file)) ? digest : contentDigest(then);
   }
 }

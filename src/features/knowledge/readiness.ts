@@ -1,5 +1,6 @@
 import type { Call } from "../../kernel/action.ts";
 import type { Kernel } from "../../kernel/feature.ts";
+import { prepared } from "../../platform/store/prepared.ts";
 import type { Sources } from "../../services/sources/index.ts";
 import { folderPlans } from "../../services/sources/settings.ts";
 import { type Conflict, Conflicts } from "./conflicts.ts";
@@ -19,6 +20,10 @@ export function statusOf(missing: readonly unknown[], { drift, conflicts }: Doub
   return drift.length > 0 ? "wiki_drift_detected" : "ready";
 }
 
+const baselineOf = prepared((db, { page }: { page: string }) =>
+  db.selectFrom("wiki_baselines").select("baseline").where("page", "=", page),
+);
+
 /** What is in doubt about a node's documents: wiki pages that lag, and sources that disagree. */
 export class Readiness {
   readonly conflicts: Conflicts;
@@ -31,11 +36,7 @@ export class Readiness {
     this.conflicts = new Conflicts(kernel, sources);
     this.#drift = new DriftCheck(kernel.config.folder, kernel.env, {
       async get(page) {
-        const row = await kernel.store.db
-          .selectFrom("wiki_baselines")
-          .select("baseline")
-          .where("page", "=", page)
-          .executeTakeFirst();
+        const [row] = await baselineOf(kernel.store.db, { page });
         return row && (JSON.parse(row.baseline) as Baseline);
       },
       async set(page, value) {
@@ -56,8 +57,8 @@ export class Readiness {
     const { caller } = call;
     const touches = (paths: readonly { path: string }[]): boolean =>
       !about || paths.some(({ path }) => about.includes(path));
-    const pages = await this.#sources.library.call("wikiPages", this.#sources.folders(caller));
-    const found = await this.#drift.of(pages.filter((page) => touches([page, ...page.cites])));
+    const pages = await this.#sources.library.call("wikiPages", this.#sources.folders(caller), about);
+    const found = await this.#drift.of(pages);
     const drift = found.filter(({ page, cited }) => touches([{ path: page }, { path: cited }]));
     const conflicts = (await this.conflicts.seenBy(caller)).filter(({ statements }) => touches(statements));
     for (const { taint } of conflicts) call.holds(taint);

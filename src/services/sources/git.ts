@@ -10,9 +10,13 @@ export async function gitOutput(
   folder: string,
   args: readonly string[],
   { PATH, HOME }: Environment,
+  input?: string,
 ): Promise<Buffer | undefined> {
   const settings = ["--literal-pathspecs", "-c", "log.showSignature=false", "-c", "core.quotePath=false"];
   const env = { PATH, HOME, GIT_NO_LAZY_FETCH: "1", GIT_ALLOW_PROTOCOL: "" };
   const options = { cwd: folder, env, encoding: "buffer", maxBuffer: 2 ** 28, timeout: 60_000 } as const;
-  return (await promisify(execFile)("git", [...settings, ...args], options).catch(() => undefined))?.stdout;
+  const running = promisify(execFile)("git", [...settings, ...args], options);
+  // Outside a repository git ends before it reads.
+  running.child.stdin?.on("error", () => {}).end(input);
+  return (await running.catch(() => undefined))?.stdout;
 }

@@ -189,8 +189,8 @@ export class Library {
     return { edges: edges.slice(0, limit), total: edges.length };
   }
 
-  /** The wikis' pages and what they cite, as they are on the disk now. */
-  async wikiPages(names: readonly string[]): Promise<WikiPage[]> {
+  /** The wikis' pages and what they cite, as they are on the disk now: all, or those that are or cite one of `about`. */
+  async wikiPages(names: readonly string[], about?: readonly string[]): Promise<WikiPage[]> {
     const folders = this.#named(names);
     const wikis = folders.filter(({ plan }) => plan.wiki);
     await Promise.all(wikis.map((wiki) => wiki.scan()));
@@ -200,6 +200,7 @@ export class Library {
       const cited = resolver
         .edges(page.path, page.links)
         .filter(({ to }) => !this.#folders.get(splitPath(to)[0])?.plan.wiki);
+      if (about && !about.some((path) => path === page.path || cited.some(({ to }) => to === path))) continue;
       const cites = await Promise.all(
         cited.map(async ({ to }) => ({
           path: to,
