@@ -109,3 +109,9 @@ export function provOf(
 }
 
 export type Trace = ReturnType<typeof provOf>;
+
+const OPENING = `{"@context":${JSON.stringify(TRACE_CONTEXT)},`;
+
+/** As `JSON.stringify`. The terms are two fifths of a trace and never change, so they are written once. */
+export const traceJson = (trace: Trace): string =>
+  OPENING + JSON.stringify({ ...trace, "@context": undefined }).slice(1);

@@ -7,10 +7,11 @@ import { callOf, type Entry } from "../../kernel/log/entry.ts";
 import { jsonBody, outcomeFor, queryInput, type RouteContext, type Routes, resultFor } from "../../kernel/routes.ts";
 import { agentTypeId, agentTypeName } from "../../protocols/acg.ts";
 import { isObject, type JsonObject } from "../../protocols/json.ts";
+import { refuseRounding } from "../../protocols/long-integers.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { aatDocument } from "./aat.ts";
 import type { Contexts, contextRequest, Offer, TraversalDetail } from "./contexts.ts";
-import type { Trace } from "./prov.ts";
+import { type Trace, traceJson } from "./prov.ts";
 import type { Traces } from "./traces.ts";
 import { type ViewParts, viewOf } from "./view.ts";
 
@@ -53,10 +54,7 @@ export class BrokerRoutes {
       "/context",
       async (c) => new Response(await this.#context(c, await jsonBody(c)), { headers: JSON_HEADERS }),
     );
-    app.post(
-      "/traverse",
-      async (c) => new Response(await this.#traverse(c, await jsonBody(c)), { headers: JSON_HEADERS }),
-    );
+    app.post("/traverse", async (c) => new Response(await this.#traverse(c), { headers: JSON_HEADERS }));
     app.get("/traces", async (c) => c.json(await resultFor(c, "list_traces", queryInput(c, ["limit", "offset"]))));
     app.get("/traces/:id", async (c) => c.json(await resultFor(c, "get_prov_trace", c.req.param())));
     app.get("/records/:id", async (c) => c.json(await resultFor(c, "get_record", c.req.param())));
@@ -115,14 +113,16 @@ export class BrokerRoutes {
     return this.#traces.document(c.get("caller"), entry, parameters);
   }
 
-  async #traverse(c: RouteContext, body: unknown): Promise<string> {
+  async #traverse(c: RouteContext): Promise<string> {
+    const body = await jsonBody(c);
+    refuseRounding(await c.req.text());
     const outcome = await outcomeFor(c, "traverse", body, VIA);
     const { contextId, parameters = {} } = isObject(body) ? body : ({} as JsonObject);
     const trace = this.#traceOf(c, outcome, parameters);
     if (!outcome.ok) throw refused(outcome.error, trace);
     const { action, result, json } = outcome;
     const success = !("run" in action && action.failed?.(result));
-    const reply = `{"success":${success},"trace":${JSON.stringify(trace ?? null)},"result":${json}`;
+    const reply = `{"success":${success},"trace":${trace ? traceJson(trace) : "null"},"result":${json}`;
     try {
       await this.#present(c, body);
       const same =

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { z } from "zod";
 import { type Call, defineAction, invalidInput } from "../../kernel/action.ts";
 import { idSchema, OPERATOR_READ, OPERATOR_RECORD, plainText } from "../../kernel/actions/common.ts";
@@ -233,6 +234,7 @@ export function memoryActions(kernel: Kernel) {
         for (let rows = await rowsAfter(db, { seq: 0 }); rows.length > 0; ) {
           for (const row of rows)
             byId.set(row.id, row.body === null ? [] : [...(byId.get(row.id) ?? []), ...memoriesIn([row])]);
+          await nextTurn();
           rows = await rowsAfter(db, { seq: rows.at(-1)?.seq ?? 0 });
         }
         return [...byId.values()].flatMap((all) =>

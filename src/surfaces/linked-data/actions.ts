@@ -38,9 +38,14 @@ export const linkedDataActions = (kernel: Kernel, traces: Traces, graphs: TraceG
     ...PROTOCOL_READ,
     name: "export_rdf",
     description: "The traces that you may see, as RDF. In N-Quads and TriG each is a named graph.",
-    input: z.object({ format: z.enum(RDF_FORMATS).default("text/turtle"), ...traceFilter }),
+    input: z.object({
+      format: z.enum(RDF_FORMATS).default("text/turtle"),
+      countOnly: z.boolean().default(false).describe("Give the counts without the text."),
+      ...traceFilter,
+    }),
     keepResult: ({ quads }: Awaited<ReturnType<TraceGraphs["run"]>>) => ({ quads }),
-    run: ({ format, ...filter }, call) => graphs.run(call, filter, { kind: "dump", format }, format !== "text/turtle"),
+    run: ({ format, countOnly, ...filter }, call) =>
+      graphs.run(call, filter, countOnly ? { kind: "count" } : { kind: "dump", format }, format !== "text/turtle"),
   }),
   defineAction({
     ...OPERATOR_READ,

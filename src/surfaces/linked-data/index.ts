@@ -41,7 +41,7 @@ function routes(kernel: Kernel, app: Routes): void {
   );
   app.on("GET", ["/rdf", "/rdf/stats"], async (c) => {
     const format = c.req.path === "/rdf" ? RDF_FORMATS.find((type) => accepts(c, type)) : undefined;
-    const input = { ...queryInput(c), format: format ?? "application/trig" };
+    const input = { ...queryInput(c), format: format ?? "application/trig", countOnly: !format };
     const { text, ...counts } = (await resultFor(c, "export_rdf", input)) as Actions["export_rdf"]["result"];
     return format ? asText(c, text, format) : c.json({ ...counts, graphs: counts.traces, formats: RDF_FORMATS });
   });

@@ -39,7 +39,7 @@ type Input = z.output<typeof namedQueryInput>;
 type Rows = Awaited<ReturnType<Traces["rows"]>>["query"];
 
 /** Entries counted in one statement. SQLite holds the event loop for as long as that takes. */
-const CHUNK = 20_000;
+const CHUNK = 5000;
 
 const rowOf = ({
   id,

@@ -6,7 +6,8 @@ import { messageOf } from "../../protocols/problem.ts";
 
 export type Task =
   | { readonly kind: "query"; readonly query: string; readonly form: string }
-  | { readonly kind: "dump"; readonly format: string };
+  | { readonly kind: "dump"; readonly format: string }
+  | { readonly kind: "count" };
 
 export interface Job {
   /** JSON arrays of traces. */
@@ -36,6 +37,7 @@ function load({ pages, task, named }: Job): Store {
 
 function work(job: Job): Reply {
   const [store, { task }] = [load(job), job];
+  if (task.kind === "count") return { text: "", quads: store.size };
   if (task.kind === "dump") {
     const text = store.dump({ format: task.format, from_graph_name: job.named ? undefined : defaultGraph() });
     return { text, quads: store.size };

@@ -4,7 +4,7 @@ import SHACLValidator from "rdf-validate-shacl";
 import type { ValidationResult } from "rdf-validate-shacl/src/validation-report.js";
 import type { z } from "zod";
 import type { AgentType } from "../../kernel/identity/agent-types.ts";
-import { expand, PREFIXES } from "../../protocols/acg.ts";
+import { agentTypeName, expand, PREFIXES } from "../../protocols/acg.ts";
 import { isObject } from "../../protocols/json.ts";
 import { type contextGraphSchema, documentShapes } from "./document-shapes.ts";
 import { propertyIri, scalar, TURTLE_PREFIXES } from "./shapes.ts";
@@ -128,9 +128,16 @@ export interface Verdict {
   readonly violations: Violation[];
 }
 
+/** What another type forbids cannot bind this document, and those shapes took most of the engine's time. */
+function shapesFor(document: unknown, types: readonly AgentType[]): Store {
+  const named = isObject(document) && agentTypeName(typeof document.agentType === "string" ? document.agentType : "");
+  const own = types.filter(({ name }) => name === named);
+  return new Store(new Parser().parse(TURTLE_PREFIXES + documentShapes(own).join("")));
+}
+
 /** Gives a function that checks context graphs and traces. Whatever is not a trace is held to be a context. */
 export function documentValidator(types: Iterable<AgentType>): (document: unknown) => Promise<Verdict> {
-  const shapes = new Store(new Parser().parse(TURTLE_PREFIXES + documentShapes(types).join("")));
+  const known = [...types];
   return async (given) => {
     const document = withPlainKeywords(given);
     const kind =
@@ -140,7 +147,7 @@ export function documentValidator(types: Iterable<AgentType>): (document: unknow
       return { kind, valid: false, violations: [{ path: "", message: "This is not a JSON object" }] };
     data.store.addQuad(data.root, term("rdf:type"), term(kind === "trace" ? "prov:Activity" : "acg:ContextGraph"));
     // An engine keeps the nested results of earlier documents, so each gets a new one.
-    const engine = new SHACLValidator(shapes);
+    const engine = new SHACLValidator(shapesFor(document, known));
     const violations = (await engine.validate(data.store)).results.flatMap((result) => violationsOf(result, data, ""));
     if (violations.length === 0 && kind === "context")
       violations.push(...danglingIn(document as z.output<typeof contextGraphSchema>));
