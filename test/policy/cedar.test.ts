@@ -181,3 +181,18 @@ test("the node lives on when V8 discards optimised code during a decision", () =
   const args = ["--allow-natives-syntax", join(import.meta.dirname, "discard-during-cedar.js")];
   expect(spawnSync(process.execPath, args, { cwd: folder, env })).toMatchObject({ status: 0, signal: null });
 });
+
+test("a rule on paths sees them under the names that servers give them", async () => {
+  const { tried } = await withPolicy(forbid('context.path like "*.env"'));
+  for (const name of ["filepath", "fileName", "file_name", "Path", "FILE_PATH", "workdir", "pathname", "dst"])
+    expect(await tried("files__write_file", { [name]: "prod.env" }), name).toBe("policy_denied");
+  expect(await tried("files__write_file", { uri: "file:///srv/prod.env" })).toBe("policy_denied");
+  expect(await tried("files__write_file", { profile: "prod.env", content: "file:///srv/prod.env" })).toBe("ran");
+});
+
+test("a file that a failed save left empty does not lift its rules", async () => {
+  const { node, tried } = await withPolicy(forbid("true"));
+  node.project.write("policy.cedar", "");
+  expect((await refusal(node.operator.call("apply_config"))).message).toContain("policy.cedar:1: The file is empty");
+  expect(await tried("db__drop")).toBe("policy_denied");
+});

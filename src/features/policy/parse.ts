@@ -110,6 +110,8 @@ function describe({ message, help, sourceLocations }: DetailedError): string {
 }
 
 function parseFile(file: string, text: string, validation: Validation, found: Map<string, Policy>): void {
+  if (text.trim() === "")
+    validation.problemIn(file, 1, "The file is empty. Write a rule in it, or take it off policies.");
   const parts = policySetTextToParts(text);
   if (parts.type === "failure") {
     for (const error of parts.errors) {

@@ -1,18 +1,21 @@
 /** The paths and shell commands in a call's input, in the forms that a rule should see. */
 import { homedir } from "node:os";
-import { isAbsolute, posix, relative, resolve, sep } from "node:path";
+import { isAbsolute, posix, resolve, sep } from "node:path";
 import { realPath } from "../../platform/real-path.ts";
 import { isObject } from "../../protocols/json.ts";
+import { within } from "../../services/sources/paths.ts";
 
 const PATH_KEY =
-  /^(source|destination|src|dest|cwd)$|(^|[_-])(path|file|filename|dir|directory|folder)s?$|[a-z](Path|File|Dir|Directory|Folder)s?$/;
+  /^(source|destination|src|dest|dst|cwd)$|(^|[_-])((file|dir|work|root|base|full)?(path|dir)|file|directory|folder)(_?name)?s?$/;
 const LONE_PARENT_STEP = /(^|[\\/])\.\.([\\/]|$)/;
 const URL_LIKE = /^[a-z][a-z0-9+.-]*:\/\//i;
 
 /** What is written or run, where `../lib` is only text. */
 const TEXT_KEY = /^(command|cmd|contents?|text|body|message|patch|(old|new)_?(string|str|text|source))$/i;
 
-export const isNamedPath = (key: string, text: string): boolean => PATH_KEY.test(key) && text !== "";
+const snakeCase = (key: string): string => key.replace(/(?<=[a-z])(?=[A-Z])/g, "_").toLowerCase();
+
+export const isNamedPath = (key: string, text: string): boolean => text !== "" && PATH_KEY.test(snakeCase(key));
 
 /** A server reads `%2e` in a URL as a dot. */
 const withDots = (text: string): string => (URL_LIKE.test(text) ? text.replace(/%2e/gi, ".") : text);
@@ -21,8 +24,10 @@ const withDots = (text: string): string => (URL_LIKE.test(text) ? text.replace(/
 export const climbs = (key: string, text: string): boolean =>
   LONE_PARENT_STEP.test(withDots(text)) && !TEXT_KEY.test(key);
 
+const isFileUrl = (key: string, text: string): boolean => text.startsWith("file://") && !TEXT_KEY.test(key);
+
 const isPath = (key: string, text: string): boolean =>
-  isNamedPath(key, text) || (climbs(key, text) && !text.includes("\n"));
+  isNamedPath(key, text) || ((isFileUrl(key, text) || climbs(key, text)) && !text.includes("\n"));
 
 /** A URL keeps its scheme and host, unless it climbs, as only a path in disguise would. */
 export function normalPath(given: string): string {
@@ -33,9 +38,8 @@ export function normalPath(given: string): string {
 const MAX_PATH_LENGTH = 4096;
 
 function seenFrom(folder: string, path: string): string {
-  const inside = relative(folder, path);
-  const outside = inside === ".." || inside.startsWith(`..${sep}`) || isAbsolute(inside);
-  return (outside ? path : inside || ".").replaceAll(sep, "/");
+  const inside = within(folder, path);
+  return inside === undefined ? path.replaceAll(sep, "/") : inside || ".";
 }
 
 function collectPaths(value: unknown, key: string, found: Set<string>): Set<string> {
