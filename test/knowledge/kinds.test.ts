@@ -124,3 +124,28 @@ test("an application adds a kind, whose documents can have readers of their own"
   expect(await found(coder, "printer support")).toEqual(["it/1"]);
   expect((await refusal(coder.call("read_source", { path: "it/2" }))).code).toBe("not_found");
 });
+
+test("a 64-bit id is not rounded, and a time that could be read two ways is not guessed", async () => {
+  const lines = [
+    '{"id":1234567890123456789,"time":"01/02/2024"}',
+    '{"id":1234567890123456788,"time":"Tue, 02 Jan 2024 10:00:00 GMT"}',
+  ];
+  const { query, coder } = await startWith({ kind: "jsonl", path: "e.jsonl" }, { "e.jsonl": lines.join("\n") });
+  expect(await query({ where: { id: "1234567890123456789" } })).toMatchObject([{ time: "01/02/2024" }]);
+  expect(await coder.call("query_source", { source: "it", since: "2024-01-01" })).toMatchObject({
+    records: [{ id: "1234567890123456788" }],
+    warning: expect.stringMatching(/no time.*: 1\./),
+  });
+});
+
+test("git history names no file of a source that the caller may not read, nor a commit to it alone", async () => {
+  const sources = { it: { kind: "git", ...STAFF }, deals: { path: "deals", readers: ["leads"] } };
+  const { project, coder, agent } = await startWithDocs({ "docs/a.md": "A", "deals/first.md": "B" }, { sources });
+  commitAll(project, "Start");
+  project.write("deals/buy-initech.md", "C");
+  commitAll(project, "Plan the takeover");
+  const history = async (client) => JSON.stringify(await client.call("query_source", { source: "it" }));
+  expect(await history(coder)).toContain("docs/a.md");
+  expect(await history(coder)).not.toMatch(/deals|takeover/);
+  expect(await history(await agent("lead"))).toContain("deals/buy-initech.md");
+});

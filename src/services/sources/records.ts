@@ -1,8 +1,10 @@
-import { isObject, type JsonObject } from "../../protocols/json.ts";
+import { isObject, type JsonObject, valueAt } from "../../protocols/json.ts";
 import type { RecordQuery, Records } from "./adapter.ts";
 import { folded } from "./folding.ts";
 
 const TIME_FIELDS = ["time", "timestamp", "at", "ts", "@timestamp", "date"];
+/** ISO 8601, or with its month in letters and a year, as in mail and HTTP. */
+const UNAMBIGUOUS_DATE = /^\d{4}-\d\d-\d\d|^(\w{3}, )?\d\d? [A-Za-z]{3} \d{4} \d/;
 /** Smaller numbers are seconds: as milliseconds they would be before 1974. */
 const FIRST_MILLISECOND_TIME = 1.3e11;
 
@@ -12,14 +14,17 @@ function fromEpoch(count: number): number {
   return unit ? count / unit : count * 1000;
 }
 
-function fieldOf(record: JsonObject, name: string): unknown {
-  if (Object.hasOwn(record, name)) return record[name];
-  return name.split(".").reduce<unknown>((value, key) => (isObject(value) ? value[key] : undefined), record);
+/** A name with dots is a field of that very name, or else a path. */
+function fieldReader(name: string): (record: JsonObject) => unknown {
+  const path = name.split(".");
+  return (record) => (Object.hasOwn(record, name) ? record[name] : valueAt(record, path));
 }
 
-/** Epoch milliseconds, or NaN for a record with no time. A time with no offset is UTC. */
+/** Epoch milliseconds, or NaN for a record with no time, or one such as 01/02/2024. A time with no offset is UTC. */
 function timeOf(record: JsonObject, field?: string): number {
-  const value = field ? fieldOf(record, field) : TIME_FIELDS.map((name) => record[name]).find((each) => each != null);
+  const value = field
+    ? fieldReader(field)(record)
+    : TIME_FIELDS.map((name) => record[name]).find((each) => each != null);
   if (typeof value === "number") return fromEpoch(value);
   if (typeof value !== "string") return Number.NaN;
   if (/^\d{9,}(\.\d+)?$/.test(value)) return fromEpoch(Number(value));
@@ -27,7 +32,8 @@ function timeOf(record: JsonObject, field?: string): number {
     .trim()
     .replace(/^(\d{4}-\d\d-\d\d) (?=\d)/, "$1T")
     .replace(/(?<=:\d\d),(?=\d)/, ".");
-  return Date.parse(/T[\d:.]+$/.test(iso) ? `${iso}Z` : iso);
+  if (!UNAMBIGUOUS_DATE.test(iso)) return Number.NaN;
+  return Date.parse(/(T| )\d[\d:.]+$/.test(iso) ? `${iso}Z` : iso);
 }
 
 function wordsIn(value: unknown): string {
@@ -36,22 +42,19 @@ function wordsIn(value: unknown): string {
 
 const spelling = (value: unknown): string => String(value).normalize("NFC");
 
-/** The filters of a query as one test. */
-function recordFilter(
-  { text = "", since, until, where = {} }: RecordQuery,
-  timeField?: string,
-): (record: JsonObject) => boolean {
+/** A query's filters on fields and words, as one test. */
+function contentFilter({ text = "", where = {} }: RecordQuery): (record: JsonObject) => boolean {
   const words = folded(text).split(/\s+/).filter(Boolean);
-  const fields = Object.entries(where).map(([name, values]) => [name, [values].flat().map(spelling)] as const);
-  const [from, to] = [since ? Date.parse(since) : -Infinity, until ? Date.parse(until) : Infinity];
+  const fields = Object.entries(where).map(([name, wanted]) => {
+    const values = new Set([wanted].flat().map(spelling));
+    const isWanted = (value: unknown): boolean => !isObject(value) && values.has(spelling(value));
+    return { read: fieldReader(name), isWanted };
+  });
   return (record) => {
-    if (since || until) {
-      const time = timeOf(record, timeField);
-      if (!(time >= from && time < to)) return false;
+    for (const { read, isWanted } of fields) {
+      const value = read(record) ?? null;
+      if (!(Array.isArray(value) ? value.some(isWanted) : isWanted(value))) return false;
     }
-    const has = ([name, values]: (typeof fields)[number]): boolean =>
-      [fieldOf(record, name) ?? null].flat().some((value) => !isObject(value) && values.includes(spelling(value)));
-    if (!fields.every(has)) return false;
     const content = words.length > 0 ? folded(wordsIn(record)) : "";
     return words.every((word) => content.includes(word));
   };
@@ -63,11 +66,17 @@ export async function firstMatches(
   query: RecordQuery,
   timeField?: string,
 ): Promise<Records> {
-  const [matches, found] = [recordFilter(query, timeField), [] as JsonObject[]];
+  const { since, until, limit } = query;
+  const [from, to] = [since ? Date.parse(since) : -Infinity, until ? Date.parse(until) : Infinity];
+  const [matches, found] = [contentFilter(query), [] as JsonObject[]];
+  let untimed = 0;
   for await (const record of records) {
-    if (!matches(record)) continue;
-    if (found.length === query.limit) return { records: found, truncated: true };
-    found.push(record);
+    const time = since || until ? timeOf(record, timeField) : 0;
+    if (time < from || time >= to || !matches(record)) continue;
+    if (Number.isNaN(time)) untimed++;
+    else if (found.push(record) > limit) break;
   }
-  return { records: found, truncated: false };
+  const result = { records: found.slice(0, limit), truncated: found.length > limit };
+  const warning = `Records left out because they have no time in ISO 8601 or since 1970: ${untimed}. Ask without since and until.`;
+  return untimed > 0 ? { ...result, warning } : result;
 }

@@ -4,6 +4,7 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import type { Feature } from "../../../kernel/feature.ts";
 import { isObject, type JsonObject } from "../../../protocols/json.ts";
+import { roundedIntegers } from "../../../protocols/long-integers.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { defineSourceKind } from "../kind.ts";
 import { firstMatches } from "../records.ts";
@@ -45,9 +46,18 @@ async function* linesBackwards(file: string): AsyncGenerator<string[]> {
   }
 }
 
+/** Quotes the integers that parsing would round, such as 64-bit ids. A rounded id names something else. */
+function withExactIds(json: string): string {
+  if (!/\d{16}/.test(json)) return json;
+  const cuts = roundedIntegers(json).flatMap(({ at, digits }) => [at, at + digits.length]);
+  return [0, ...cuts].map((from, index) => json.slice(from, cuts[index])).join('"');
+}
+
 function jsonRecord(line: string): JsonObject | undefined {
   try {
-    const value: unknown = line.trimStart().startsWith("{") && JSON.parse(line.replace(/,\s*$/, ""));
+    const json = line.trim();
+    const value: unknown =
+      json.startsWith("{") && JSON.parse(withExactIds(json.endsWith(",") ? json.slice(0, -1) : json));
     return isObject(value) ? value : undefined;
   } catch {
     return undefined;
@@ -98,7 +108,7 @@ export const fileKinds: Feature[] = Object.entries({ jsonl: jsonRecords, log: lo
           timeField,
         );
         const warning = `Lines that are not one JSON object, and so have no time or fields: ${malformed}. List them with where: {"malformed": true}.`;
-        return malformed > 0 ? { ...found, warning } : found;
+        return malformed > 0 ? { ...found, warning: `${warning} ${found.warning ?? ""}`.trim() } : found;
       },
     }),
   }),
