@@ -103,6 +103,8 @@ test("a type from a file bounds its agent, and a mistake in one is reported with
   expect((await clerk.send("/aat/aat:PlannerAgentType")).parallelization.maxConcurrent).toBe(3);
   node.project.write("clerk.yaml", type.replace("forbidden", "forbiden"));
   expect((await refusal(node.operator.call("apply_config"))).message).toContain('clerk.yaml:4: Unknown key "forbiden"');
+  node.project.write("clerk.yaml", type.replace("Retrieve", "retrieve"));
+  expect((await refusal(node.operator.call("apply_config"))).message).toMatch(/clerk.yaml:4: .*with a capital/);
 });
 
 test("usage figures follow how an affordance is really used", async () => {
@@ -120,4 +122,13 @@ test("usage figures follow how an affordance is really used", async () => {
   const usageOf = (name) => affordances.find(({ id }) => id === name).usageSemantics;
   expect(usageOf("report")).toMatchObject({ samples: 4, stability: 0.5, drift: 1, polysemy: 0.5 });
   expect(usageOf("flag")).toMatchObject({ samples: 0, stability: 0, drift: 0, polysemy: 0 });
+});
+
+test("a traversal with an integer that would be rounded is refused", async () => {
+  const { as, ran } = await startBroker();
+  const executor = await as("executor");
+  const { id } = await executor.context();
+  const body = `{"contextId":"${id}","affordanceId":"scale","parameters":{"id":1234567890123456789}}`;
+  expect(await executor.send("/traverse", body)).toMatchObject({ http: 400, code: "invalid_input" });
+  expect(ran).toEqual([]);
 });

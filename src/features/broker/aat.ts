@@ -10,8 +10,13 @@ import { AmbitError } from "../../protocols/problem.ts";
 
 const ANY = "aat:AnyAgentType";
 const word = z.string().regex(/^(aat:)?[A-Za-z][\w-]*$/, "Write one word, such as EmitPlan");
+/** An action's own name, or a type in lower case, would forbid nothing. */
+const actionType = z.string().regex(/^[A-Z]/, "Write an action type, which starts with a capital, such as EmitPlan");
 const actions = z.array(
-  z.union([word, z.looseObject({ name: word }).transform(({ name }) => name)]).transform(localName),
+  z
+    .union([word, z.looseObject({ name: word }).transform(({ name }) => name)])
+    .transform(localName)
+    .pipe(actionType),
 );
 const types = z.array(z.string()).optional();
 const concurrency = {
