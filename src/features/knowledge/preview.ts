@@ -2,8 +2,6 @@ import { z } from "zod";
 import { type Call, defineAction } from "../../kernel/action.ts";
 import { OPERATOR_READ } from "../../kernel/actions/common.ts";
 import type { Kernel } from "../../kernel/feature.ts";
-import { Caller } from "../../kernel/identity/caller.ts";
-import { CLEAN } from "../../kernel/labels.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import type { Sources } from "../../services/sources/index.ts";
 
@@ -17,15 +15,7 @@ export const previewActions = (kernel: Kernel, sources: Sources) => [
     async run({ agent, query }, own) {
       if (agent === undefined) return { results: await sources.search(own, { query }) };
       const { id, cancellation, link, traceparent } = own;
-      const { config } = own.caller;
-      if (!Object.hasOwn(config.agents, agent)) throw new AmbitError("not_found", "There is no such agent.");
-      const credential = {
-        id: "preview",
-        principal: { kind: "agent", name: agent },
-        taint: CLEAN,
-        createdAt: kernel.now(),
-      } as const;
-      const caller = new Caller([credential], config, kernel.controls, () => "", kernel.now());
+      const caller = kernel.identity.preview(agent);
       const [ignore, refuse] = [
         (): void => {},
         () => Promise.reject(new AmbitError("forbidden", "A preview changes and calls nothing.")),

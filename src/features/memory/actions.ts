@@ -10,6 +10,7 @@ import type { Db } from "../../platform/store/store.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { clip } from "../../protocols/text.ts";
 import { memberOf } from "../../services/threads/index.ts";
+import { Copies } from "./copies.ts";
 import {
   addMemories,
   addVersion,
@@ -25,7 +26,6 @@ import {
 } from "./memories.ts";
 import type { Ranking, Wanted } from "./ranking.ts";
 import { statementsIn } from "./server-file.ts";
-import { Traces } from "./traces.ts";
 
 export const FORGOTTEN_TOPIC = "memory-forgotten";
 const [MAX_CONTENT, MAX_TAG, IMPORTED_AT_ONCE] = [32_000, 100, 500];
@@ -164,19 +164,19 @@ export function memoryActions(kernel: Kernel) {
       input: z.object({ id: idSchema }),
       async run({ id }, call) {
         const [latest, versions] = await ownVersions(db, call, id);
-        const traces = new Traces(kernel, call.caller, id, versions);
-        const payloads = await traces.payloads();
+        const copies = new Copies(kernel, call.caller, id, versions);
+        const payloads = await copies.payloads();
         const result = await call.commit(async (tx) => {
           const [{ version }] = await ownVersions(tx.db, call, id);
           if (version !== latest.version) throw new AmbitError("conflict", "It was corrected just now. Call again.");
           await eraseVersions(tx, id);
           tx.announce(FORGOTTEN_TOPIC);
-          return { id, versions: versions.length, copies: await traces.erase(tx, payloads) };
+          return { id, versions: versions.length, copies: await copies.erase(tx, payloads) };
         });
         // Calls that read it meanwhile, or in that very commit.
-        const late = await traces.payloads();
+        const late = await copies.payloads();
         if (late.length > 0)
-          await kernel.commit((tx) => traces.erase(tx, late).then(() => tx.announce(FORGOTTEN_TOPIC)));
+          await kernel.commit((tx) => copies.erase(tx, late).then(() => tx.announce(FORGOTTEN_TOPIC)));
         return result;
       },
     }),

@@ -2,6 +2,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Caller } from "../../kernel/identity/caller.ts";
 import type { Db } from "../../platform/store/store.ts";
+import { fit, rarity } from "../../services/sources/library/bm25.ts";
 import { Postings } from "../../services/sources/library/postings.ts";
 import { termsOf, termsOfQuery } from "../../services/sources/library/terms.ts";
 import { type Access, type Memory, type MemoryType, mayRecall, memoriesIn, rowsAfter } from "./memories.ts";
@@ -29,7 +30,6 @@ interface Scored {
   readonly score: number;
 }
 
-const [K1, B] = [1.2, 0.75];
 const HALF_LIFE_MS = 30 * 86_400_000;
 const MAX_QUERY_TERMS = 64;
 const GONE = 0;
@@ -152,14 +152,14 @@ export class Ranking {
   /** Adds BM25 to `#relevance`, with each word counted once in a memory. */
   #match(query: string, shelves: readonly Shelf[], open: Uint8Array): void {
     const count = shelves.reduce((sum, shelf) => sum + shelf.count, 0);
-    const perWord = (K1 * B * count) / shelves.reduce((sum, shelf) => sum + shelf.words, 0);
+    const perWord = count / shelves.reduce((sum, shelf) => sum + shelf.words, 0);
     const [relevance, { words }] = [this.#relevance, this.#slots];
     for (const [term] of termsOfQuery(query, MAX_QUERY_TERMS)) {
       const holders = this.#holdersOf(term, open);
-      const worth = (K1 + 1) * Math.log(1 + (count - holders.length + 0.5) / (holders.length + 0.5));
+      const worth = rarity(holders.length, count);
       for (let at = 0; at < holders.length; at++) {
         const slot = holders[at] as number;
-        relevance[slot] = (relevance[slot] as number) + worth / (1 + K1 * (1 - B) + perWord * (words[slot] as number));
+        relevance[slot] = (relevance[slot] as number) + worth * fit(1, perWord * (words[slot] as number));
       }
     }
   }
@@ -193,14 +193,14 @@ export class Ranking {
     };
     let [total, floor] = [0, 0];
     for (let slot = size - 1; slot >= 0; slot--) {
-      const fit = relevance[slot] as number;
-      total += Number(fit > 0);
-      if (fit <= floor) continue;
+      const match = relevance[slot] as number;
+      total += Number(match > 0);
+      if (match <= floor) continue;
       const importance = slots.importance[slot] as number;
       // The newest come first, so one that at best ties with the floor has lost.
-      if ((newestFirst ? 1 : fit * weightOf(importance, 1)) <= floor) continue;
+      if ((newestFirst ? 1 : match * weightOf(importance, 1)) <= floor) continue;
       const freshness = 2 ** (Math.min(0, (slots.time[slot] as number) - now) / HALF_LIFE_MS);
-      const score = newestFirst ? 1 : fit * weightOf(importance, freshness);
+      const score = newestFirst ? 1 : match * weightOf(importance, freshness);
       if (score > floor && best.push({ seq: slots.seq[slot] as number, score }) >= 2 * kept + 64) floor = cut();
     }
     cut();

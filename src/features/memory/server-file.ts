@@ -36,7 +36,10 @@ function jsonOrNothing(text: string): unknown {
 }
 
 function checked<Value>(schema: z.ZodType<Value>, value: unknown, place: string): Value {
-  if (value === undefined) throw invalidInput([{ path: place, message: "Not JSON. Nothing was imported." }]);
+  if (value === undefined)
+    throw invalidInput([
+      { path: place, message: "Not JSON. A line is one object, with no comma or comment. Nothing was imported." },
+    ]);
   const { data, error } = schema.safeParse(value);
   if (!error) return data;
   throw invalidInput(error.issues.map(({ path, message }) => ({ path: [place, ...path].join(" "), message })));

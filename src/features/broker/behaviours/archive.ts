@@ -119,7 +119,10 @@ const INDEX_KEYS = {
 function indexOf(records: readonly KeptRecord[], type: keyof typeof INDEX_KEYS): Record<string, string[]> {
   const index = new Map<string, string[]>();
   for (const record of records) {
-    for (const key of new Set(INDEX_KEYS[type](record))) index.set(key, [...(index.get(key) ?? []), record.id]);
+    for (const key of new Set(INDEX_KEYS[type](record))) {
+      if (!index.has(key)) index.set(key, []);
+      index.get(key)?.push(record.id);
+    }
   }
   return Object.fromEntries(index);
 }

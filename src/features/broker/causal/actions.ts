@@ -4,14 +4,14 @@ import { unknownName } from "../../../kernel/config/document.ts";
 import type { Kernel } from "../../../kernel/feature.ts";
 import type { Entry } from "../../../kernel/log/entry.ts";
 import { urnOf } from "../../../protocols/acg.ts";
-import { isObject } from "../../../protocols/json.ts";
+import { isObject, valueAt } from "../../../protocols/json.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { BROKER, confidence, instant, reference, text } from "../behaviours/common.ts";
 import { invoke } from "../behaviours/invoke.ts";
 import { insertRecord, keep, recordsAbout } from "../records.ts";
 import { settingsOf } from "../settings.ts";
 import type { Traces } from "../traces.ts";
-import { fieldOf, interventionOn, predictionOf, setBaselines } from "./evaluator.ts";
+import { interventionOn, predictionOf, setBaselines } from "./evaluator.ts";
 import { counterfactual, describeConstraint, type Values, variablesOf, violates } from "./model.ts";
 import { type Model, variableValues } from "./settings.ts";
 
@@ -38,7 +38,7 @@ function filled(template: unknown, original: { input: unknown; baseline: Values 
   if (isObject(template))
     return Object.fromEntries(Object.entries(template).map(([key, each]) => [key, filled(each, original)]));
   if (typeof template !== "string" || !/^\$(input|baseline)\./.test(template)) return template;
-  const value = fieldOf(original, template.slice(1));
+  const value = valueAt(original, template.slice(1).split("."));
   if (value === undefined)
     throw new AmbitError("conflict", `The rollback needs ${template}, which the trace does not have.`);
   return value;
@@ -160,7 +160,7 @@ export const causalActions = (kernel: Kernel, traces: Traces) => [
       const report = (await recordsAbout(kernel.store.db, call, entry.id)).findLast(
         ({ kind }) => kind === "ReportOutcome",
       );
-      const observed = actualOutcomes ?? (fieldOf(report?.content, "outcomeVariables") as Values | undefined) ?? {};
+      const observed = actualOutcomes ?? (report?.content.outcomeVariables as Values | undefined) ?? {};
       const [actual, predictedOutcomes] = [prediction.fixed, interventions].map((fixed) =>
         counterfactual(model, prediction.baseline, prediction.fixed, observed, fixed),
       ) as [Values, Values];

@@ -3,7 +3,7 @@ import type { Kernel } from "../../../kernel/feature.ts";
 import type { Check, Proposal, Verdict } from "../../../kernel/gate/checks.ts";
 import type { Tx } from "../../../kernel/log/committer.ts";
 import type { Entry } from "../../../kernel/log/entry.ts";
-import { isObject } from "../../../protocols/json.ts";
+import { valueAt } from "../../../protocols/json.ts";
 import { settingsOf } from "../settings.ts";
 import { parseLabel } from "./label.ts";
 import { describeConstraint, predict, type Values, violates } from "./model.ts";
@@ -27,11 +27,6 @@ export function interventionOn(config: Config, action: string): (Intervention & 
   const found = Object.hasOwn(interventions, action) ? interventions[action] : undefined;
   return found && { ...found, equations: models[found.model] as Model };
 }
-
-export const fieldOf = (value: unknown, path: string): unknown =>
-  path
-    .split(".")
-    .reduce((owner, key) => (isObject(owner) && Object.hasOwn(owner, key) ? owner[key] : undefined), value);
 
 export async function setBaselines({ db, announce }: Tx, model: string, values: Values, at: number): Promise<void> {
   for (const [variable, value] of Object.entries(values)) {
@@ -84,7 +79,7 @@ export class Evaluator {
     const observed = (await this.observations(model)).map(({ variable, value }) => [variable, value]);
     const baseline: Values = { ...equations.baseline, ...Object.fromEntries(observed) };
     const lookup = (name: string): number => {
-      const value = name.startsWith("input.") ? fieldOf({ input }, name) : baseline[name];
+      const value = name.startsWith("input.") ? valueAt({ input }, name.split(".")) : baseline[name];
       return typeof value === "number" || typeof value === "boolean" ? Number(value) : Number.NaN;
     };
     const wanted = Object.fromEntries([...parseLabel(label).assignments].map(([name, value]) => [name, value(lookup)]));

@@ -1,4 +1,5 @@
 import { join, posix } from "node:path";
+import { realPath } from "../../../platform/real-path.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import type { Hit, Search } from "../adapter.ts";
 import { byPath, cleanPath, splitPath, within } from "../paths.ts";
@@ -8,10 +9,9 @@ import { analyse } from "./analyse.ts";
 import { Cache } from "./cache.ts";
 import type { Embeddings } from "./embeddings.ts";
 import { Folder } from "./folder.ts";
-import { LinkResolver } from "./links.ts";
+import { LinkResolver, mayLeadTo } from "./links.ts";
 import { fuse, type Ranked, rank } from "./rank.ts";
 import { type Indexed, Shard } from "./shard.ts";
-import { realPath } from "./tree.ts";
 import type { Card, Collection, Edge, Endpoint, FolderPlan, Problem } from "./types.ts";
 
 const FUSED = 100;
@@ -181,8 +181,10 @@ export class Library {
   /** The links among these folders and from the given documents: all of them, or those that touch `path`. */
   edges(collections: readonly Collection[], path: string | undefined, limit: number): { edges: Edge[]; total: number } {
     const resolver = new LinkResolver(this.#named(collections.filter((each) => typeof each === "string")));
+    const isWanted = path === undefined ? () => true : mayLeadTo(path);
     const edges = collections
-      .flatMap((each) => [...this.#shard(each).documents.values()].filter(({ links }) => links.length > 0))
+      .flatMap((each) => [...this.#shard(each).documents.values()])
+      .filter((document) => document.path === path || document.links.some(isWanted))
       .sort(byPath)
       .flatMap((document) => resolver.edges(document.path, document.links))
       .filter(({ from, to }) => path === undefined || from === path || to === path);

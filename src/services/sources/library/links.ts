@@ -14,9 +14,16 @@ const pageKey = (name: string): string =>
     .replace(/\.(md|markdown|mdx)$/, "")
     .replace(/[-_ ]+/g, " ");
 
+const lastPart = (path: string): string => pageKey(path.slice(path.lastIndexOf("/") + 1));
+
+/** Tests by the file's name alone whether a link can lead to `path`, which is far cheaper than resolving it. */
+export function mayLeadTo(path: string): (link: Link) => boolean {
+  const name = lastPart(path);
+  return ([how, written]) => lastPart(cleanPath(how === "page" ? written : linkTarget(written))) === name;
+}
+
 /** Finds the page that `[[Name]]` means: beside the linking page, or else the shallowest whose path ends so. */
 export function pageFinder(paths: Iterable<string>): (name: string, from: string) => string | undefined {
-  const lastPart = (path: string): string => pageKey(path.slice(path.lastIndexOf("/") + 1));
   const byName = new Map<string, string[]>();
   for (const path of paths) {
     const name = lastPart(path);

@@ -1,10 +1,9 @@
 /** BM25 over passages. */
 import { byPath } from "../paths.ts";
+import { fit, rarity } from "./bm25.ts";
 import { type Indexed, REPEATS, type Shard } from "./shard.ts";
 import { termsOfQuery } from "./terms.ts";
 
-const K1 = 1.2;
-const B = 0.75;
 /** How slowly repeats of a term in the query stop adding to its weight. */
 const K3 = 8;
 const MOST_QUERY_TERMS = 512;
@@ -64,21 +63,21 @@ let scores = new Float64Array(0);
 export function rank(shards: readonly Shard[], query: string, limit: number, only?: string): Ranked[] {
   const total = (of: (shard: Shard) => number): number => shards.reduce((sum, shard) => sum + of(shard), 0);
   const passages = total((shard) => shard.passages);
-  const perLength = (K1 * B * passages) / total((shard) => shard.totalLength);
-  const rarity = new Map(
+  const perLength = passages / total((shard) => shard.totalLength);
+  const worths = new Map(
     termsOfQuery(query, MOST_QUERY_TERMS).map(([term, count]) => {
       const found = total((shard) => passagesWith(term, shard));
-      return [term, (Math.log(1 + (passages - found + 0.5) / (found + 0.5)) * count * (K3 + 1)) / (K3 + count)];
+      return [term, (rarity(found, passages) * count * (K3 + 1)) / (K3 + count)];
     }),
   );
   const best = new Best(limit, only);
   for (const { postings, owners, lengths, weight } of shards) {
     if (scores.length < owners.length) scores = new Float64Array(2 * owners.length);
-    for (const [term, idf] of rarity) {
+    for (const [term, worth] of worths) {
       postings.each(term, (posting) => {
         const slot = Math.floor(posting / REPEATS);
         const count = posting - slot * REPEATS;
-        const gain = (idf * count * (K1 + 1)) / (count + K1 * (1 - B) + perLength * (lengths[slot] as number));
+        const gain = worth * fit(count, perLength * (lengths[slot] as number));
         scores[slot] = (scores[slot] as number) + gain;
       });
     }

@@ -1,6 +1,7 @@
-import { type Dirent, existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { type Dirent, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, posix } from "node:path";
 import ignore, { type Ignore } from "ignore";
+import { realPath } from "../../../platform/real-path.ts";
 import { within } from "../paths.ts";
 import { mayBeDocument } from "./extract.ts";
 import type { FolderPlan } from "./types.ts";
@@ -8,15 +9,6 @@ import type { FolderPlan } from "./types.ts";
 /** Dot-names (and so `.env` and `.git`), dependencies, editors' leftovers, and the usual names of key files. */
 const NEVER =
   /^\.|^node_modules$|~$|^~\$|\.(env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|gpg|tfvars|tfstate|swp)$|^id_(rsa|dsa|ecdsa|ed25519)|^(credentials|secrets?)(\.(json|ya?ml|toml|ini))?$/i;
-
-/** The real path of something that may not exist yet. */
-export function realPath(path: string): string {
-  try {
-    return realpathSync.native(path);
-  } catch {
-    return dirname(path) === path ? path : join(realPath(dirname(path)), basename(path));
-  }
-}
 
 interface Rules {
   readonly folder: string;

@@ -24,7 +24,7 @@ interface Kept {
  * A person's forgetting reaches every copy. An agent's reaches only the calls that carry memories, or it could erase
  * the record of a deed by remembering its arguments and then forgetting them.
  */
-export class Traces {
+export class Copies {
   readonly #kernel: Kernel;
   readonly #caller: Caller;
   readonly #id: string;
