@@ -21,6 +21,7 @@ test("cites the passage, and finds identifiers, accents and scripts without spac
     "docs/th.md": "นโยบายการคืนเงินของบริษัท",
     "docs/page.HTML":
       "<!doctype html><title>Fees</title><script>hiddenword</script><h2>Late</h2><p>A sur<b>charge</b> &amp; more</p>",
+    "docs/dump.json": '{"note": "first\\nsecond cr\\u00e8che"}',
     "docs/paper.pdf": pdfWith("Quarterly ledger"),
   });
   const [hit] = (await coder.call("search_sources", { query: "maxRetryCount" })).results;
@@ -40,6 +41,8 @@ test("cites the passage, and finds identifiers, accents and scripts without spac
     คืนเงิน: "th.md",
     surcharge: "page.HTML",
     ledgers: "paper.pdf",
+    second: "dump.json",
+    crèche: "dump.json",
     "to be or not": "other.md",
   };
   for (const [query, name] of Object.entries(expected))
@@ -245,7 +248,7 @@ test("semantic and hybrid search use the embeddings endpoint, and say so without
   });
   const files = { "docs/a.md": "The automobile policy", "docs/b.md": "A soup recipe", "secret/c.md": "A secret car" };
   const sources = { secret: { path: "secret", ...STAFF, labels: ["confidential"] } };
-  const { coder } = await startWithDocs(files, {
+  const { coder, agent } = await startWithDocs(files, {
     sources,
     embeddings: { url: `${endpoint.url}/v1`, model: "m", apiKey: "made-up" },
   });
@@ -257,8 +260,10 @@ test("semantic and hybrid search use the embeddings endpoint, and say so without
   ]);
   expect(sent.filter((text) => /automobile|secret/.test(text))).toHaveLength(1);
   expect(endpoint.requests[0]).toMatchObject({ url: "/v1/embeddings", headers: { authorization: "Bearer made-up" } });
+  expect((await refusal(found(coder, "A secret car", { mode: "hybrid" }))).code).toBe("forbidden");
+  expect(sent).not.toContain("A secret car");
   endpoint.close();
-  expect((await refusal(found(coder, "car", { mode: "semantic" }))).code).toBe("embeddings_unavailable");
+  expect((await refusal(found(await agent("coder"), "car", { mode: "semantic" }))).code).toBe("embeddings_unavailable");
   const plain = await startWithDocs(files);
   expect((await refusal(found(plain.coder, "car", { mode: "hybrid" }))).code).toBe("embeddings_not_configured");
 });
@@ -283,4 +288,20 @@ test.skipIf(!scifact)("reaches nDCG@10 of 0.69 on SciFact", { timeout: 120_000 }
   }
   expect(gains).toHaveLength(300);
   expect(gains.reduce((a, b) => a + b) / 300).toBeGreaterThanOrEqual(0.69);
+});
+
+test("names facts that it cannot check and office files, and takes a record's readers as one list", async () => {
+  const { coder, project } = await startWithDocs({
+    "docs/tabs.md": "---\nfacts:\n\tdays: 30\n---\nDue in thirty days.",
+    "docs/list.md": "---\nfacts:\n  - days: 45\n---\nDue in forty-five days.",
+    "docs/terms.docx": Buffer.from("PK\x03\x04\0"),
+    "ambit-records/issues/due.md": "---\ntitle: Due\nreaders:\u00a0[staff]\n---\nWhich days?",
+  });
+  expect((await coder.call("context_status", {})).unreadable).toEqual([
+    { path: "docs/list.md", reason: expect.stringContaining("name: value") },
+    { path: "docs/tabs.md", reason: expect.stringMatching(/not valid YAML.*Tabs/) },
+    { path: "docs/terms.docx", reason: expect.stringContaining("Export it as PDF") },
+  ]);
+  expect((await found(coder, "days")).sort()).toEqual(["docs/list.md", "docs/tabs.md", "records/issues/due.md"]);
+  expect(await project.cli(["check"])).toMatchObject({ code: 1, stdout: expect.stringMatching(/unchecked\n$/) });
 });

@@ -40,6 +40,12 @@ function describeCheck({
   ].join("\n");
 }
 
+/** How a passage starts, after any front matter and headings. */
+function opening(text: string): string {
+  const body = text.replace(/^---\n[\s\S]*?\n---\n|^#.*$/gm, "");
+  return clip(body.replace(/\s+/g, " ").trim(), 80);
+}
+
 export function knowledgeCommands(program: Command): void {
   program
     .command("search <words...>")
@@ -49,7 +55,11 @@ export function knowledgeCommands(program: Command): void {
     .action(
       inProject(async (project, words: string[], { source, limit }: { source?: string; limit?: number }) => {
         const { results } = await project.client().call("search_sources", { query: words.join(" "), source, limit });
-        const rows = results.map(({ path, lines, heading }) => [`${path}:${lines[0]}`, clip(heading, 80)]);
+        const rows = results.map(({ path, lines, heading, text }) => [
+          `${path}:${lines[0]}`,
+          clip(heading, 40),
+          opening(text),
+        ]);
         project.print({ results }, () => table(rows) || "Nothing matches.");
       }),
     );

@@ -43,11 +43,18 @@ export function checkProject(config: Config, env: Environment) {
       drift: await new DriftCheck(config.folder, env).of(pages),
       conflicts: factConflicts(library.withFacts(names)),
     };
+    const unreadable = library.status(names).flatMap(({ problems }) => problems);
+    // A document that is served and still has a problem is one whose facts or citations could not be read.
+    const unchecked = await library.describe(
+      names,
+      unreadable.map(({ path }) => path),
+    );
+    const status = statusOf(missing, doubts);
     return {
-      status: statusOf(missing, doubts),
+      status: status === "ready" && unchecked.length > 0 ? "unchecked" : status,
       missing,
       ...doubts,
-      unreadable: library.status(names).flatMap(({ problems }) => problems),
+      unreadable,
     };
   });
 }

@@ -3,6 +3,7 @@ import type { Check, Verdict } from "../../kernel/gate/checks.ts";
 import { INFERENCE } from "../../kernel/identity/agent-types.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
 import { matchesAction } from "../../kernel/identity/rules.ts";
+import { folded } from "../../services/sources/folding.ts";
 import type { Card, Sources } from "../../services/sources/index.ts";
 import { gatesFor, gatesOf, type ReadingGate } from "./settings.ts";
 
@@ -25,7 +26,7 @@ export async function requiredDocuments(
 ): Promise<{ path: string; card?: Card; isWiki: boolean }[]> {
   const pages = wikiConcepts.length > 0 ? await wikiPages() : [];
   const concepts = wikiConcepts.flatMap((concept) => {
-    const matching = pages.filter(({ title }) => title.toLowerCase().includes(concept.toLowerCase()));
+    const matching = pages.filter(({ title }) => folded(title).includes(folded(concept).trim()));
     return matching.length > 0 ? matching.map(({ path }) => path) : `[[${concept}]]`;
   });
   const paths = [...new Set([...required, ...concepts])];

@@ -31,7 +31,12 @@ const rulesSchema = z.preprocess(
 );
 
 const ruleList = z.array(
-  z.object({ taskType: z.string().min(1), required: stringList, wikiConcepts: stringList, optionalGlobs: stringList }),
+  z.object({
+    taskType: z.string().trim().min(1),
+    required: stringList,
+    wikiConcepts: stringList,
+    optionalGlobs: stringList,
+  }),
 );
 
 type Sources = z.output<typeof sourceSettings.schema>["sources"];

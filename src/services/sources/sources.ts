@@ -23,6 +23,7 @@ import {
 } from "./receipts.ts";
 import { firstMatches } from "./records.ts";
 import { type Provider, Registry, release } from "./registry.ts";
+import { sourceSettings } from "./settings.ts";
 import { type Page, pageOf } from "./text.ts";
 
 /** About 10,000 tokens, which coding clients take in one tool result. */
@@ -35,11 +36,20 @@ export interface SearchRequest extends Partial<Search> {
   readonly path?: string;
 }
 
-export const noSuchDocument = (): AmbitError =>
-  new AmbitError(
-    "not_found",
-    "There is no such document. A path is <source>/<path within it>, as search_sources gives it.",
-  );
+/** People and agents tend to give the path on the disk, so `readable` says what a path can start with. */
+export function noSuchDocument(readable: readonly Source[] = []): AmbitError {
+  const hint = readable.length > 0 ? ` Your sources: ${readable.map(({ name }) => name).join(", ")}.` : "";
+  const message = "There is no such document. A path is <source>/<path within it>, as search_sources gives it.";
+  return new AmbitError("not_found", message + hint);
+}
+
+/** A query goes to the embeddings endpoint, and may repeat whatever its run has read. */
+function checkMayEmbed({ config, taint }: Caller): void {
+  const { embeddings } = config.read(sourceSettings);
+  if (!embeddings || embeddings.confidential || !taint.labels.includes("confidential")) return;
+  const message = 'This run has read confidential content, so its queries stay on the node. Use mode "text".';
+  throw new AmbitError("forbidden", message);
+}
 
 /**
  * Every method that takes a caller or a call answers from the sources that it may read and from nothing else, so
@@ -98,6 +108,7 @@ export class Sources {
     const named = path === undefined ? name : splitPath(path)[0];
     const one = named === undefined ? undefined : this.registry.require(call.caller, named);
     const search = { query, limit, mode };
+    if (mode !== "text") checkMayEmbed(call.caller);
     const hits =
       one?.adapter && !isRankedHere(one.adapter)
         ? await this.#searchThere(call, one, search)
@@ -114,18 +125,19 @@ export class Sources {
   /** One page of a document. The run has read it once it has been served every page of one version. */
   async read(call: Call, path: string, { offset = 0, bytes = PAGE_BYTES } = {}): Promise<Page> {
     const [name, inner] = splitPath(path);
+    const missing = (): AmbitError => noSuchDocument(this.registry.configured(call.caller));
     const source = this.registry.find(call.caller, name);
-    if (!source) throw noSuchDocument();
+    if (!source) throw missing();
     let page: Page | undefined;
     let own: Taint | undefined;
     if (source.adapter) {
       const document = await readAdapted(source.adapter, inner, call);
-      if (!document) throw noSuchDocument();
+      if (!document) throw missing();
       const { text, taint } = document;
       const version = { path: cleanPath(path), digest: textDigest(text), length: text.length };
       [own, page] = [taint, pageOf({ ...version, slice: (from, to) => text.slice(from, to) }, offset, bytes)];
     } else page = await this.library.call("read", cleanPath(path), offset, bytes);
-    if (!page) throw noSuchDocument();
+    if (!page) throw missing();
     release(call, source, own);
     noteRead(call, { ...page, from: page.offset, to: page.offset + page.text.length });
     return page;

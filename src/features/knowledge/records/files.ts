@@ -10,6 +10,7 @@ import { readText } from "../../../platform/files.ts";
 import { shortId } from "../../../platform/ids.ts";
 import type { JsonObject } from "../../../protocols/json.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
+import { folded } from "../../../services/sources/folding.ts";
 import { sourceSettings } from "../../../services/sources/index.ts";
 import { frontMatter, textList } from "../../../services/sources/library/front-matter.ts";
 
@@ -29,7 +30,10 @@ export interface StoredRecord {
   readonly taint: Taint;
 }
 
-const taintSchema = z.object({ labels: z.array(z.string()).default([]), readers: z.array(z.array(z.string())) });
+const names = z.array(z.string());
+/** A person may write one list of roles, as for a source. */
+const readers = z.union([z.array(names), names.transform((roles) => [roles])]);
+const taintSchema = z.object({ labels: names.default([]), readers });
 /** A record that does not say who may read it, as when its front matter is broken, is for people only. */
 const PEOPLE_ONLY: Taint = { labels: [], readers: [[]] };
 
@@ -48,12 +52,7 @@ function parse(id: string, text: string): StoredRecord {
 }
 
 export function newRecordId(title: string): string {
-  const words =
-    title
-      .normalize("NFKD")
-      .replace(/\p{M}/gu, "")
-      .toLowerCase()
-      .match(/[a-z0-9]+/g) ?? [];
+  const words = folded(title).match(/[a-z0-9]+/g) ?? [];
   return [...words.slice(0, 6).map((word) => word.slice(0, 15)), shortId().slice(0, 8)].join("-");
 }
 
@@ -63,10 +62,10 @@ export class RecordFiles {
   /** The records that the caller may see, by id. */
   visible(caller: Caller, shelf: Shelf): StoredRecord[] {
     const folder = this.#folder(caller.config, shelf);
-    const names = existsSync(folder) ? readdirSync(folder).filter((name) => /\.md$/i.test(name)) : [];
+    const files = existsSync(folder) ? readdirSync(folder).filter((name) => /\.md$/i.test(name)) : [];
     const narrowed = (path: string): boolean =>
       caller.chain.some(({ sources }) => sources && !sources.includes(path.split("/")[0] ?? ""));
-    return names
+    return files
       .sort()
       .flatMap((name) => this.#load(join(folder, name), name.slice(0, -3)) ?? [])
       .filter(({ taint, cites }) => caller.maySee(taint) && !cites.some(narrowed));

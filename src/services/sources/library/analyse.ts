@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import MarkdownIt from "markdown-it";
-import { isObject } from "../../../protocols/json.ts";
+import { isObject, type JsonObject } from "../../../protocols/json.ts";
 import { clip } from "../../../protocols/text.ts";
 import { textDigest } from "../paths.ts";
 import { cutPoint, lineStarts } from "../text.ts";
@@ -13,6 +13,7 @@ const PASSAGE_CHARACTERS = 3000;
 const TITLE_WEIGHT = 2;
 export const MOST_REPEATS = 63;
 
+const JSON_FILE = /\.(json[cl]?|ndjson|ipynb)$/i;
 const INLINE =
   /`([^`\n]{1,500})`|\[\[([^[\]\n]{1,500})\]\]|(?<!!)\[[^[\]]{0,500}\]\(\s{0,5}(?:<([^<>\n]{1,500})>|((?:[^()\n"]|\([^()\n]{0,100}\)){1,500}))/g;
 
@@ -25,7 +26,7 @@ interface Heading {
   readonly text: string;
 }
 
-interface Structure extends Pick<Outline, "links" | "facts"> {
+interface Structure extends Pick<Outline, "links" | "facts" | "flaw"> {
   readonly title?: string;
   readonly headings: readonly Heading[];
 }
@@ -37,8 +38,15 @@ function linksIn(inline: string): Link[] {
   });
 }
 
+/** Front matter that only styles a site may be broken. With facts or citations in it, checks would pass unseen. */
+function flawOf(matter: string, { facts }: JsonObject, broken: string | undefined): string | undefined {
+  if (broken && /^\s*(facts|cites|sources)\s*:/m.test(matter))
+    return `Its front matter is not valid YAML, so its facts and citations are not checked: ${broken}.`;
+  return facts && !isObject(facts) ? "Its facts are not checked. Write them as name: value, one a line." : undefined;
+}
+
 function structureOf(text: string): Structure {
-  const { fields, end } = frontMatter(text);
+  const { fields, end, broken } = frontMatter(text);
   const skipped = lineStarts(text.slice(0, end)).length - 1;
   const env: { references?: Record<string, { href: string; title: string }> } = {};
   const tokens = markdown.parse(text.slice(end), env);
@@ -61,6 +69,7 @@ function structureOf(text: string): Structure {
     headings,
     links: links.filter(([, target]) => target !== "" && !/^([a-z][a-z+.-]*:\/\/|mailto:|#)/i.test(target)),
     facts: facts.length > 0 ? Object.fromEntries(facts) : undefined,
+    flaw: flawOf(text.slice(0, end), fields, broken),
   };
 }
 
@@ -101,20 +110,28 @@ function countTerms(body: string, name: readonly string[], titles: string): Term
   return [[...counts.keys()].join(" "), Buffer.from([...counts.values()]).toString("latin1")];
 }
 
+/** Programs write `caf\u00e9` and `\nnext` in JSON for the words that a person looks for. */
+const withoutEscapes = (json: string): string =>
+  json.replace(/\\(?:u([0-9a-f]{4})|.)/gi, (_, code?: string) =>
+    code ? String.fromCharCode(Number(`0x${code}`)) : " ",
+  );
+
 /** Only Markdown has headings and links: in any other text a `#` may start a comment. */
 export function analyse(path: string, text: string, isMarkdown: boolean, givenTitle?: string): Analysis {
   const {
     headings,
     links,
     facts,
+    flaw,
     title: found,
   }: Structure = isMarkdown ? structureOf(text) : { headings: [], links: [] };
   const { dir, name, base } = posix.parse(path);
   const title = clip(givenTitle ?? found ?? (isMarkdown ? name : base), 400);
   const passages = passagesOf(text, headings, title);
+  const spelt = JSON_FILE.test(path) ? withoutEscapes : String;
   const nameTerms = termsOf(`${dir} ${name}`);
   const terms = passages.map(({ from, to, heading }) =>
-    countTerms(text.slice(from, to), nameTerms, heading === title ? title : `${title} ${heading}`),
+    countTerms(spelt(text.slice(from, to)), nameTerms, heading === title ? title : `${title} ${heading}`),
   );
-  return { outline: { title, digest: textDigest(text), length: text.length, links, facts }, passages, terms };
+  return { outline: { title, digest: textDigest(text), length: text.length, links, facts, flaw }, passages, terms };
 }

@@ -5,6 +5,7 @@ export class Unreadable extends Error {}
 
 const MARKDOWN = new Set([".md", ".markdown", ".mdx", ".mdc"]);
 const HTML = new Set([".html", ".htm", ".xhtml"]);
+const OFFICE = /^\.(docx?|xlsx?|pptx?|od[tsp]|pages|numbers)$/;
 const NOT_TEXT =
   /\.(png|jpe?g|gif|webp|avif|ico|bmp|tiff?|svg|psd|mp[34]|mov|webm|wav|ogg|woff2?|[ot]tf|eot|zip|t?gz|bz2|xz|7z|tar|jar|exe|dll|so|dylib|[oa]|class|pyc|wasm|node|bin|db|sqlite3?|map|min\.(js|css))$/i;
 const PRIVATE_KEY =
@@ -65,6 +66,7 @@ function decode(bytes: Uint8Array): string {
 export async function extract(name: string, bytes: Uint8Array): Promise<{ text: string; isMarkdown: boolean }> {
   const extension = extname(name).toLowerCase();
   if (extension === ".pdf") return { text: await fromPdf(bytes), isMarkdown: true };
+  if (OFFICE.test(extension)) throw new Unreadable("Office files are not read. Export it as PDF, Markdown or CSV.");
   const text = decode(bytes);
   if (PRIVATE_KEY.test(text)) throw new Unreadable("It holds a private key, so it is not served.");
   return HTML.has(extension)

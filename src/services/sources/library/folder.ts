@@ -183,7 +183,9 @@ export class Folder {
     }
     this.#files.set(path, { spelt, stamp });
     if (stored) {
-      this.problems.delete(path);
+      const { flaw } = stored.analysis.outline;
+      if (flaw) this.problems.set(path, flaw);
+      else this.problems.delete(path);
       this.shard.put(
         this.#fullPath(path),
         stored.analysis,

@@ -7,7 +7,8 @@ const FRONT_MATTER = /^---[ \t]*\n((?:.*\n){0,2000}?)(?:---|\.\.\.)[ \t]*(?:\n|$
 export function frontMatter(text: string): { fields: JsonObject; end: number; broken?: string } {
   const [whole, yaml] = FRONT_MATTER.exec(text) ?? [];
   if (whole === undefined) return { fields: {}, end: 0 };
-  const document = parseDocument(yaml ?? "", { schema: "failsafe", prettyErrors: false });
+  // Text pasted from a web page has no-break spaces, which YAML would take as part of a key.
+  const document = parseDocument((yaml ?? "").replaceAll("\u00a0", " "), { schema: "failsafe", prettyErrors: false });
   const end = whole.length;
   if (document.errors[0]) return { fields: {}, end, broken: document.errors[0].message };
   try {

@@ -33,6 +33,8 @@ export interface Outline {
   readonly links: readonly Link[];
   /** The front matter's `facts`, each value as text. */
   readonly facts?: Readonly<Record<string, string>>;
+  /** Why the facts or citations that it seems to declare could not be read. */
+  readonly flaw?: string;
 }
 
 export interface Passage {
