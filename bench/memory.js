@@ -43,13 +43,17 @@ async function timed(what, work) {
   console.log(`${what}: ${Math.round(performance.now() - began)} ms`);
 }
 
-const node = await startAmbit({ roles: { staff: { allow: ["@memory"] } }, agents: { bench: { roles: ["staff"] } } });
-await timed(`Import of ${SIZE} memories`, () => node.cli("memory", "import", file, "--agent", "bench"));
+const CONFIG = { roles: { staff: { allow: ["@memory"] } }, agents: { bench: { roles: ["staff"] } } };
+const importing = await startAmbit(CONFIG);
+await timed(`Import of ${SIZE} memories`, () => importing.cli("memory", "import", file, "--agent", "bench"));
+await importing.stop();
+const node = await startAmbit(CONFIG, { root: importing.root });
 const ambit = await connect([CLI, "mcp", "--agent", "bench"], { cwd: node.folder, env: node.env });
 const peer = await connect([join(ROOT, "node_modules/@modelcontextprotocol/server-memory/dist/index.js")], {
   env: { HOME: node.root, MEMORY_FILE_PATH: file },
 });
-await timed("First recall, which builds the index", () => ambit("recall", {}, "topic"));
+await timed("First recall after a restart, which builds the index", () => ambit("recall", {}, "topic"));
+console.log(`The node's memory with the index: ${Math.round(node.memory())} MB`);
 
 const known = () => entities[Math.floor(random() * entities.length)].observations[0];
 /** The peer matches one substring, so both get four words in a row of a stored memory. */
@@ -72,6 +76,6 @@ const busy = await load(() => remember(), { seconds: 1 });
 console.log(`Store, 32 calls at once: ${Math.round(busy.rate)} calls/s`);
 const [{ id }] = (await node.operator.call("recall", { query: known() })).memories;
 await timed("Forgetting one, after all those calls", () => node.operator.call("forget", { id }));
-console.log(`The node's memory: ${Math.round(node.memory())} MB`);
+console.log(`The node's memory after that load: ${Math.round(node.memory())} MB`);
 await node.stop();
 process.exit();

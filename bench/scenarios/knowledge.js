@@ -1,4 +1,4 @@
-// A handbook in git. For every ten of its documents there is a wiki page and an issue, and for each, 100 log records.
+// A handbook in git. For every ten of its documents there is a wiki page and an issue, and for each, 20 log records.
 import { execFileSync } from "node:child_process";
 import { phrase, prose } from "../support/prose.js";
 
@@ -41,7 +41,7 @@ export default {
       ...times(size / 10, (n) => [`wiki/Concept ${n}.md`, pageOf(n)]),
       ["wiki/index.md", times(size / 10, (n) => `- [[Concept ${n}]]\n`).join("")],
       ...times(size / 10, (n) => [`ambit-records/issues/issue-${n}.md`, issueOf(n)]),
-      ["events.jsonl", times(size * 100, eventOf).join("\n")],
+      ["events.jsonl", times(size * 20, eventOf).join("\n")],
     ]),
   }),
   async seed({ node, agent }) {
