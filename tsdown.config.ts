@@ -9,6 +9,7 @@ const workers = readdirSync("src", { recursive: true, encoding: "utf8" })
 export default defineConfig({
   entry: {
     cli: "src/cli/main.ts",
+    program: "src/cli/program.ts",
     "ambit-hook": "src/cli/hook/main.ts",
     index: "src/index.ts",
     client: "src/client.ts",
