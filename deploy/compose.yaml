@@ -1,4 +1,5 @@
 # Two replicas on PostgreSQL, behind Caddy for TLS. See docs/deployment.md.
+name: ambit
 services:
   postgres:
     image: postgres:17
@@ -8,7 +9,8 @@ services:
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD}
     volumes: [database:/var/lib/postgresql/data]
     healthcheck:
-      test: [CMD, pg_isready, -U, ambit]
+      # Over TCP, since the server that first makes the database listens only on a socket, and then stops.
+      test: [CMD, pg_isready, -h, 127.0.0.1, -U, ambit]
       interval: 5s
 
   ambit:
@@ -20,7 +22,11 @@ services:
     depends_on:
       postgres: { condition: service_healthy }
     environment:
-      AMBIT_DATABASE_URL: postgresql://ambit:${POSTGRES_PASSWORD}@postgres/ambit
+      AMBIT_DATABASE_URL: postgresql://ambit@postgres/ambit
+      # Apart from the URL, where a / or an @ in it would have to be escaped.
+      PGPASSWORD: ${POSTGRES_PASSWORD}
+    # Commands find their node here by port and process id, which mean something only in one container.
+    tmpfs: ["/var/lib/ambit/nodes:uid=1000,gid=1000,mode=700"]
     volumes:
       - state:/var/lib/ambit
       - ${AMBIT_PROJECT:?Set AMBIT_PROJECT to the folder that holds ambit.yaml}:/project
