@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { initdb, ON_SQLITE, startPostgres } from "../support/postgres.ts";
-import { makeProject } from "../support/project.ts";
+import { makeProject, refusal } from "../support/project.ts";
 import { ended, hasSandbox, makeRepository, pending, SHELLS, soon, startPlan } from "../support/work.ts";
 
 const linesOf = (file) => (existsSync(file) ? readFileSync(file, "utf8").split("\n").filter(Boolean) : []);
@@ -48,7 +48,7 @@ describe.skipIf(!initdb)("workers", { timeout: 120_000 }, () => {
   }
 
   test("share a plan's tasks under one set of rules, and the merged branch reaches the user's repository", async () => {
-    const { project, node, machine, worker, refs, file } = await startCluster({
+    const { project, node, remote, machine, worker, refs, file } = await startCluster({
       single: { ...SHELLS.sh, concurrency: 1 },
     });
     const machines = [machine("a"), machine("b")];
@@ -56,6 +56,25 @@ describe.skipIf(!initdb)("workers", { timeout: 120_000 }, () => {
     project.write("unpushed", "local");
     project.git("add", "unpushed");
     project.git("commit", "-m", "Not pushed");
+    expect((await refusal(startPlan(node, [{ id: "t", prompt: "true" }]))).code).toBe("unpushed");
+    expect(refs("refs/ambit")).toBe("");
+    // It is pushed now, and a colleague has built on it, so no branch there is at a commit that this clone has.
+    project.git("push", "origin", "HEAD:refs/heads/topic");
+    const later = project.git(
+      "--git-dir",
+      remote,
+      "-c",
+      "user.name=t",
+      "-c",
+      "user.email=t@example.org",
+      "commit-tree",
+      "-p",
+      "topic",
+      "-m",
+      "Later",
+      "topic^{tree}",
+    );
+    project.git("--git-dir", remote, "update-ref", "refs/heads/topic", later);
     project.write("README.md", "Not committed.");
     const meet = (id) => ({
       id,

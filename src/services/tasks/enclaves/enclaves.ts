@@ -86,11 +86,12 @@ export class Enclaves {
 
   /** As `locate`, for tasks to work in, on whichever machine. */
   async repository(from?: string, remote?: string): Promise<{ repository: string; base: string }> {
-    if (!remoteOf(this.#kernel)) return this.locate(from, remote);
+    const shared = remoteOf(this.#kernel);
+    if (!shared) return this.locate(from, remote);
     if (remote)
       throw new AmbitError("conflict", "While tasks.remote is set, tasks work only in the project's repository.");
     const { base } = await this.locate(from);
-    await this.git(SHARED).offer(base);
+    await new Clone(this.#kernel, this.folderOf(SHARED), shared).begin(base);
     return { repository: SHARED, base };
   }
 

@@ -10,6 +10,8 @@ export const SHARED = "shared";
 
 export const REMOTE_UNAVAILABLE = "remote_unavailable";
 
+const FETCH = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-maintenance"];
+
 /** A name, a URL or a path. Git runs in no particular folder, so a relative path is resolved here. */
 export function remoteOf({ config }: Kernel): string | undefined {
   const { remote } = config.read(taskSettings).tasks;
@@ -31,9 +33,7 @@ export class Clone extends Git {
       if (!commit || this.#present.has(commit)) continue;
       // A fetch that was cut short can leave a commit without its files, so this looks at all that it needs.
       const whole = ["rev-list", "--quiet", "--objects", commit, "--not", "--branches", "--remotes"];
-      await this.run(whole).catch(() =>
-        this.#reach(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-maintenance"], [commit]),
-      );
+      await this.run(whole).catch(() => this.#reach(FETCH, [commit]));
       this.#present.add(commit);
     }
   }
@@ -57,6 +57,25 @@ export class Clone extends Git {
     const listed = await this.#reach(["ls-remote"], [`refs/ambit/commits/${enclave}/*`, `refs/heads/${branch}`]);
     const refs = listed.match(/refs\/\S+/g) ?? [];
     if (refs.length > 0) await this.#push(refs.map((ref) => `:${ref}`));
+  }
+
+  /** Work starts only from what the remote already shows. Offering any other commit would publish its history unasked. */
+  async begin(base: string): Promise<void> {
+    const tips = (await this.#reach(["ls-remote", "--heads", "--tags"], [])).match(/^\w+/gm) ?? [];
+    const unpushed = async (): Promise<number> => {
+      const input = [base, ...tips.map((tip) => `^${tip}`), ""].join("\n");
+      return Number(await this.run(["rev-list", "--count", "--ignore-missing", "--stdin"], { input }));
+    };
+    // Others may have built on it since this clone last fetched.
+    if (tips.length > 0 && (await unpushed()) > 0) await this.#reach(FETCH, tips);
+    const count = await unpushed();
+    if (count > 0) {
+      const commits = count === 1 ? "1 commit that is" : `${count} commits that are`;
+      const message = `The work would start from ${commits} not on tasks.remote, where workers fetch it. Push first.`;
+      throw new AmbitError("unpushed", message, { status: 409 });
+    }
+    // The ref keeps it there if its branch is rewritten.
+    await this.offer(base);
   }
 
   async check(): Promise<void> {
