@@ -1,8 +1,12 @@
+import { once } from "node:events";
+import { connect } from "node:net";
+import { createServer } from "node:tls";
 import Provider from "oidc-provider";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { demoFeature } from "../support/demo-feature.ts";
 import { serveHttp } from "../support/http.ts";
 import { makeProject, refusal, startProject } from "../support/project.ts";
+import { openssl, selfSigned } from "../support/tls.ts";
 
 test("the log says which named operator approved, also from another machine", async () => {
   const config = {
@@ -21,6 +25,27 @@ test("the log says which named operator approved, also from another machine", as
   });
   await node.project.cli(["operator", "remove", "on-call"]);
   expect((await elsewhere.cli(["inbox"])).stderr).toContain("revoked");
+});
+
+test.skipIf(!openssl)("commands reach a node behind a TLS proxy, and only if its certificate is trusted", async () => {
+  const node = await startProject({ config: {} });
+  const { token } = await node.operator.call("add_operator", { name: "on-call" });
+  const { tls, certFile } = selfSigned(node.project.root);
+  const proxy = createServer(tls, (socket) => {
+    const upstream = connect(Number(new URL(node.url).port), "127.0.0.1");
+    for (const [from, to] of [
+      [socket, upstream],
+      [upstream, socket],
+    ])
+      from.on("error", () => to.destroy()).pipe(to);
+  });
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void proxy.close());
+  const AMBIT_URL = `https://127.0.0.1:${proxy.address().port}`;
+  const elsewhere = makeProject({ env: { AMBIT_URL, AMBIT_OPERATOR_TOKEN: token } });
+  const list = (env) => elsewhere.cli(["operator", "list"], { env });
+  expect((await list({ NODE_EXTRA_CA_CERTS: certFile })).stdout).toContain("on-call");
+  expect((await list()).code).toBe(1);
 });
 
 test("a listed, verified account signs in through an OpenID Connect provider, and no other does", async () => {
