@@ -72,6 +72,13 @@ export const housekeeping: Feature = {
     };
     const forgetCredentials = (): Promise<void> =>
       pruneCredentials(committer, Math.max(KEEP_CREDENTIALS_DAYS, kernel.config.retention.days) * DAY_MS);
+    let stopped = false;
+    let syncing: Promise<unknown> | undefined;
+    const sync = (): Promise<unknown> | undefined => {
+      // The committer reports a store that is away, once.
+      if (!stopped) syncing = Promise.all([syncing, committer.sync().catch(() => {})]).then(() => {});
+      return syncing;
+    };
     changes.on("credential", (id) => gate.cancel(({ chain }) => chain.some((link) => link.id === id)));
     changes.on("controls", () =>
       gate.cancel(
@@ -87,12 +94,13 @@ export const housekeeping: Feature = {
         kernel.every(2000, "heartbeat", () => kernel.recovery.heartbeat());
         kernel.every(2000, "checkpoint", checkpoint);
         kernel.every(5000, "tidy", () => tidy(kernel));
-        // The committer reports a store that is away, once.
-        const sync = (): Promise<void> => committer.sync().catch(() => {});
         kernel.store.onWake?.(sync);
         if (kernel.store.shared) kernel.every(500, "sync", sync);
       },
       async stop() {
+        // Leaving wakes this process too, which must not then read a store that has closed.
+        stopped = true;
+        await syncing;
         await kernel.recovery.leave();
         await checkpoint();
       },
