@@ -91,3 +91,19 @@ test("a model or label that cannot be evaluated is refused when applied", async 
     await apply({ models: { web: { equations: [...model.equations, { target: "replicas", parents: ["cost"] }] } } }),
   ).toContain("cycle");
 });
+
+test("two calls that each keep a constraint cannot break it by overlapping", async () => {
+  let finish;
+  const finished = new Promise((resolve) => {
+    finish = resolve;
+  });
+  const { node, ran } = await startBroker({ causal }, { meanwhile: () => ran.length === 1 && finished });
+  const executor = await node.agent("executor");
+  const first = executor.call("scale", { by: 3 });
+  await expect.poll(() => ran).toHaveLength(1);
+  expect((await refusal(executor.call("scale", { by: 3 }))).code).toBe("intervention_running");
+  finish();
+  await first;
+  expect((await refusal(executor.call("scale", { by: 3 }))).code).toBe("outcome_constraint");
+  await executor.call("scale", { by: 1 });
+});

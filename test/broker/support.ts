@@ -37,9 +37,10 @@ export async function startBroker(config = {}, options = {}) {
       input: z.looseObject({}),
       failed: ({ isError }) => isError === true,
       ...more,
-      run(input, call) {
+      async run(input, call) {
         ran.push([name, input]);
         more.run?.(input, call);
+        await options.meanwhile?.();
         return { isError: input.fail, done: name };
       },
     });

@@ -2,7 +2,7 @@ import type { Config } from "../../../kernel/config/load.ts";
 import type { Kernel } from "../../../kernel/feature.ts";
 import type { Check, Proposal, Verdict } from "../../../kernel/gate/checks.ts";
 import type { Tx } from "../../../kernel/log/committer.ts";
-import type { Entry } from "../../../kernel/log/entry.ts";
+import { callOf, type Entry } from "../../../kernel/log/entry.ts";
 import { valueAt } from "../../../protocols/json.ts";
 import { settingsOf } from "../settings.ts";
 import { parseLabel } from "./label.ts";
@@ -42,6 +42,8 @@ export async function setBaselines({ db, announce }: Tx, model: string, values: 
 /** Predicts each intervention at the gate, and moves the baseline once it has succeeded. */
 export class Evaluator {
   readonly #kernel: Kernel;
+  /** The model of each intervention that has started here and not ended, by its call. */
+  readonly #running = new Map<string, string>();
   #moving: Promise<unknown> | undefined;
 
   constructor(kernel: Kernel) {
@@ -56,8 +58,11 @@ export class Evaluator {
 
   /** Hears of each entry that this process commits. */
   ended(entry: Entry): void {
-    const prediction = entry.outcome === "succeeded" && entry.code !== "replayed" ? predictionOf(entry) : undefined;
+    const prediction = predictionOf(entry);
     if (!prediction) return;
+    if (entry.outcome === "started") this.#running.set(callOf(entry.id), prediction.model);
+    else this.#running.delete(callOf(entry.id));
+    if (entry.outcome !== "succeeded" || entry.code === "replayed") return;
     this.#moving = this.#kernel
       .commit((tx) => setBaselines(tx, prediction.model, prediction.fixed, tx.now))
       .catch((err: unknown) => this.#kernel.logger.error({ err }, "A baseline could not be moved"));
@@ -76,6 +81,11 @@ export class Evaluator {
     const intervention = interventionOn(caller.config, action.name);
     if (!intervention) return [];
     const { model, label, equations, constraints } = intervention;
+    const binds = constraints.some(({ enforcementLevel }) => enforcementLevel === "strict");
+    if (binds && [...this.#running.values()].includes(model)) {
+      const message = `Another call is changing ${model}, so this one cannot be predicted. Repeat it once that has ended.`;
+      return [{ decision: "deny", rule: `causal:${model}`, code: "intervention_running", message }];
+    }
     const observed = (await this.observations(model)).map(({ variable, value }) => [variable, value]);
     const baseline: Values = { ...equations.baseline, ...Object.fromEntries(observed) };
     const lookup = (name: string): number => {
