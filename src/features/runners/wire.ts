@@ -99,9 +99,9 @@ export function boundedRequest(api: ApiName, given: JsonObject, model: string, m
   return { json, limit };
 }
 
-/** Everything but the messages and the output limit is taken to bear on the cache. */
+/** Every field is taken to bear on the cache, except the output limit and the client's notes on the turn. */
 export function conversationOf(body: JsonObject, model: string): Conversation {
-  const { messages, input, max_tokens: _limit, max_output_tokens: _same, ...preamble } = body;
+  const { messages, input, max_tokens: _limit, max_output_tokens: _same, client_metadata: _notes, ...preamble } = body;
   return { preamble: [model, preamble], messages: [messages ?? [], input ?? []].flat() };
 }
 

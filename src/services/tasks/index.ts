@@ -90,7 +90,9 @@ export const tasks: Feature<Tasks> = {
         kernel.every(HOUR_MS, "task output", () => kernel.commit(ageOutOutput));
         leftovers.sweep();
       },
-      stop: () => leftovers.stop(),
+      async stop() {
+        await Promise.all([leftovers.stop(), launcher.stop()]);
+      },
       async health() {
         const confined = Object.values(kernel.config.read(taskSettings).runners).find(({ sandbox }) => sandbox);
         if (!confined) return [];

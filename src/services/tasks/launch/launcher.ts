@@ -6,12 +6,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Kernel } from "../../../kernel/feature.ts";
 import { Cancellation } from "../../../platform/cancellation.ts";
 import type { Environment } from "../../../platform/home.ts";
-import { packageFile } from "../../../platform/package.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { Hopeless } from "../runner.ts";
 import type { RunnerSettings } from "../settings.ts";
-import { type Allowances, filesystemRules, type Place, SANDBOX_FIX, type SandboxOrder } from "./sandbox.ts";
+import { type Allowances, filesystemRules, type Place, type SandboxOrder } from "./sandbox.ts";
 import { followAnswer, STDOUT_CHARACTERS, wasMissing, witnessed } from "./witness.ts";
+import { noSandbox, Wrapper } from "./wrapper.ts";
 
 export interface Program extends Allowances {
   readonly command: string;
@@ -50,6 +50,8 @@ export interface Setting {
 const TAIL_CHARACTERS = 8000;
 /** A process that escaped could hold the pipes open for ever. */
 const DRAIN_MS = 500;
+/** In a runner's `env`, these tell the sandbox's own proxy to go through another. */
+const UPSTREAM_PROXY = /^(https?|no)_proxy$/i;
 
 export function describeExit({ code, signal, tail }: Exit): string {
   return `${signal ? `was ended by ${signal}` : `exited with ${code}`}.${tail.trim() && `\n${tail.trim()}`}`;
@@ -58,6 +60,7 @@ export function describeExit({ code, signal, tail }: Exit): string {
 /** Starts the programs of runs: with a minimal environment, in the sandbox, and never outliving their run. */
 export class Launcher {
   readonly #kernel: Kernel;
+  readonly #wrappers = new Map<string, Wrapper>();
   #probe: Promise<void> | undefined;
 
   constructor(kernel: Kernel) {
@@ -87,6 +90,10 @@ export class Launcher {
     return this.#confined({ ...program, env }, setting);
   }
 
+  async stop(): Promise<void> {
+    await Promise.all([...this.#wrappers.values()].map((wrapper) => wrapper.close()));
+  }
+
   async #trySandbox(settings: RunnerSettings): Promise<void> {
     const folder = await mkdtemp(join(tmpdir(), "ambit-"));
     const place = { work: folder, home: folder, visible: [] };
@@ -99,8 +106,7 @@ export class Launcher {
       write: () => {},
     };
     const exit = await this.#confined({ command: "true" }, quiet).finally(() => rm(folder, { recursive: true }));
-    if (exit.code === 0) return;
-    throw new Hopeless("sandbox_unavailable", `No sandbox can be made here: ${exit.tail.trim()}\n${SANDBOX_FIX}`);
+    if (exit.code !== 0) throw noSandbox(exit.tail.trim());
   }
 
   async #confined(program: Program, setting: Setting): Promise<Exit> {
@@ -112,14 +118,24 @@ export class Launcher {
       cwd: place.work,
       home: program.home ?? place.home,
       node: online ? this.#kernel.url : undefined,
-      network: both("network"),
       filesystem: filesystemRules(this.#kernel, place, { read: both("read"), write: both("write") }),
     };
-    // The library puts sockets in TMPDIR, whose path must be short, and empty files in its working folder.
-    const folder = await mkdtemp(join(tmpdir(), "ambit-"));
-    const args = [packageFile("dist/workers/sandbox.js"), JSON.stringify(order)];
-    const wrapped = { ...program, command: process.execPath, args, env: { ...program.env, TMPDIR: folder } };
-    return this.#spawn(wrapped, folder, setting).finally(() => rm(folder, { recursive: true, force: true }));
+    const wrapper = this.#wrapperFor(
+      [...(online ? [new URL(this.#kernel.url).host] : []), ...both("network")],
+      program,
+    );
+    return wrapper.wrap(order, (line) =>
+      this.#spawn({ ...program, command: "/bin/sh", args: ["-c", line] }, wrapper.folder, setting),
+    );
+  }
+
+  #wrapperFor(hosts: readonly string[], { env = {} }: Program): Wrapper {
+    const proxies = Object.fromEntries(Object.entries(env).filter(([name]) => UPSTREAM_PROXY.test(name)));
+    const key = JSON.stringify([hosts, proxies]);
+    const known = this.#wrappers.get(key);
+    const wrapper = known?.usable ? known : new Wrapper(this.#kernel.processes, hosts, proxies);
+    this.#wrappers.set(key, wrapper);
+    return wrapper;
   }
 
   async #spawn(program: Program, cwd: string, setting: Setting): Promise<Exit> {

@@ -22,7 +22,7 @@ export interface Place {
   readonly agent?: string;
 }
 
-/** What the sandbox's own process is told. It is on a command line, so it holds no secret. */
+/** What a `Wrapper` is told. It ends up on a command line, so it holds no secret. */
 export interface SandboxOrder {
   readonly command: string;
   readonly args: readonly string[];
@@ -30,7 +30,6 @@ export interface SandboxOrder {
   readonly home: string;
   /** The node's address, if the program may call it. */
   readonly node: string | undefined;
-  readonly network: string[];
   readonly filesystem: { denyRead: string[]; allowRead: string[]; allowWrite: string[]; denyWrite: string[] };
 }
 

@@ -1,9 +1,5 @@
-/**
- * Runs one program inside the operating system's sandbox. The library keeps its rules and its network proxy in
- * globals, so each program gets a process of this kind to itself.
- */
-import { spawn } from "node:child_process";
-import { once } from "node:events";
+/** A `Wrapper`'s process. Its argument lists the allowed hosts, and it answers each line of input with one of output. */
+import { createInterface } from "node:readline";
 import { SandboxManager } from "@anthropic-ai/sandbox-runtime";
 import { messageOf } from "../../../protocols/problem.ts";
 import type { SandboxOrder } from "./sandbox.ts";
@@ -21,29 +17,30 @@ function bridgeTo({ hostname, port }: URL): string[] {
   ];
 }
 
-async function run({ command, args, cwd, home, node, network, filesystem }: SandboxOrder): Promise<number> {
-  const linux = process.platform === "linux";
-  await SandboxManager.initialize({
-    network: {
-      allowedDomains: [...(node ? [new URL(node).host] : []), ...network],
-      deniedDomains: [],
-      allowLocalBinding: !linux,
-    },
-    filesystem,
-  });
+const linux = process.platform === "linux";
+
+function wrap({ command, args, cwd, home, node, filesystem }: SandboxOrder): Promise<string> {
   const script = [
     ...(linux && node ? bridgeTo(new URL(node)) : []),
     `export HOME=${quoted(home)} TMPDIR=${quoted(home)}/tmp`,
     `cd ${quoted(cwd)} && exec ${[command, ...args].map(quoted).join(" ")}`,
   ];
-  const child = spawn(await SandboxManager.wrapWithSandbox(script.join("\n")), { shell: true, stdio: "inherit" });
-  const [code] = (await once(child, "exit")) as [number | null];
-  return code ?? 1;
+  return SandboxManager.wrapWithSandbox(script.join("\n"), undefined, { filesystem });
 }
 
 try {
-  process.exit(await run(JSON.parse(process.argv[2] ?? "") as SandboxOrder));
+  await SandboxManager.initialize({
+    network: { allowedDomains: JSON.parse(process.argv[2] ?? ""), deniedDomains: [], allowLocalBinding: !linux },
+    filesystem: { denyRead: [], allowWrite: [], denyWrite: [] },
+  });
+  for await (const order of createInterface(process.stdin)) {
+    const reply = await wrap(JSON.parse(order)).then(
+      (line) => ({ line }),
+      (error: unknown) => ({ error: messageOf(error) }),
+    );
+    process.stdout.write(`${JSON.stringify(reply)}\n`);
+  }
 } catch (error) {
   process.stderr.write(`${messageOf(error)}\n`);
-  process.exit(125);
 }
+process.exit();
