@@ -2,6 +2,20 @@
 import { type Compilable, type CompiledQuery, sql } from "kysely";
 import type { Db, Tables } from "./store.ts";
 
+type Execute = (sql: string, parameters: readonly unknown[]) => unknown[];
+
+/** A synchronous driver lists its connections here. Kysely's queue for a connection costs more than a small query. */
+export const directly = new WeakMap<Db, Execute>();
+
+function execute<Row>(db: Db, query: CompiledQuery, parameters: readonly unknown[]): Row[] | Promise<Row[]> {
+  const direct = directly.get(db);
+  if (direct) return direct(query.sql, parameters) as Row[];
+  return db
+    .getExecutor()
+    .executeQuery<Row>({ ...query, parameters })
+    .then(({ rows }) => rows);
+}
+
 /** Compiled SQL differs by database, and one process may hold nodes on both. */
 function compiledOnce<T>(compile: (db: Db) => T): (db: Db) => T {
   const byAdapter = new Map<unknown, T>();
@@ -23,7 +37,7 @@ export function prepared<Args extends object, Row>(
     const parameters = query.parameters.map((value) =>
       typeof value === "symbol" ? args[value.description as keyof Args] : value,
     );
-    return (await db.getExecutor().executeQuery<Row>({ ...query, parameters })).rows;
+    return execute<Row>(db, query, parameters);
   };
 }
 
@@ -48,7 +62,7 @@ export function bulkInsert<Table extends keyof Tables>(
       const parameters = values.slice(at, at + step);
       const rows = parameters.length / columns.length;
       queries[rows] ??= compile(db, rows);
-      await db.getExecutor().executeQuery({ ...queries[rows], parameters });
+      await execute(db, queries[rows], parameters);
     }
   };
 }

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import Database from "better-sqlite3";
 import { Kysely, SqliteDialect } from "kysely";
 import { AmbitError } from "../../protocols/problem.ts";
+import { directly } from "./prepared.ts";
 import { openSqliteFile, type SqliteDatabase } from "./sqlite-file.ts";
 import type { Db, Store, Tables } from "./store.ts";
 
@@ -19,7 +20,14 @@ function withStatementCache(database: SqliteDatabase): Db {
     }
     return statement;
   };
-  return new Kysely<Tables>({ dialect: new SqliteDialect({ database: { prepare, close: () => {} } }) });
+  const db = new Kysely<Tables>({ dialect: new SqliteDialect({ database: { prepare, close: () => {} } }) });
+  directly.set(db, (sql, parameters) => {
+    const statement = prepare(sql);
+    if (statement.reader) return statement.all(parameters);
+    statement.run(parameters);
+    return [];
+  });
+  return db;
 }
 
 /** The operating system drops this lock when its holder dies, however it dies. */
