@@ -10,7 +10,7 @@ import { Deferral, deferralFor, type Queue } from "../jobs/index.ts";
 import type { Enclaves } from "./enclaves/enclaves.ts";
 import { REMOTE_UNAVAILABLE } from "./enclaves/exchange.ts";
 import { Refused, withdrawHeld } from "./job-action.ts";
-import { obstacleTo, releases, type Slot } from "./rules.ts";
+import { obstacleTo, rulesOn, type Slot } from "./rules.ts";
 import { Hopeless, type Runners } from "./runner.ts";
 import { taskSettings } from "./settings.ts";
 import { enclaveIdOf } from "./site.ts";
@@ -75,7 +75,8 @@ export class Lifecycle {
       return deferralFor(held);
     }
     const limit = this.#runners.find(task.spec.runner)?.settings.concurrency;
-    const obstacle = obstacleTo(slotOf(task), await runningTasks(tx.db, {}), this.#kernel.config.agentTypes, limit);
+    const running = this.#rulesOn(task).length > 0 ? await runningTasks(tx.db, {}) : [];
+    const obstacle = obstacleTo(slotOf(task), running, this.#kernel.config.agentTypes, limit);
     if (obstacle) {
       await this.#wait(tx, task, { code: "no_slot", message: obstacle.message });
       return new Deferral({ waitsFor: obstacle.waitsFor, ms: RECHECK_MS });
@@ -186,10 +187,13 @@ export class Lifecycle {
       const [parent] = above;
       if (parent && parent.principal?.kind !== "person") await labelRun(tx, parent.id, task.taint);
     }
+    for (const key of this.#rulesOn(task)) await this.#queue.wakeWaiting(tx, key, 4);
+  }
+
+  #rulesOn(task: Task): string[] {
+    const { config } = this.#kernel;
     const limit = this.#runners.find(task.spec.runner)?.settings.concurrency;
-    for (const key of releases(slotOf(task), this.#kernel.config.agentTypes, limit)) {
-      await this.#queue.wakeWaiting(tx, key, 4);
-    }
+    return rulesOn(slotOf(task), config.agentTypes, config.read(taskSettings).tasks.maxAgents, limit);
   }
 
   #failureOf(error: unknown): Failure {

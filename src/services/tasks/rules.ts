@@ -8,7 +8,7 @@ export interface Slot {
 }
 
 export interface Obstacle {
-  /** One of the `releases` of the run that is in the way. */
+  /** One of the `rulesOn` the run that is in the way. */
   readonly waitsFor: string;
   readonly message: string;
 }
@@ -37,10 +37,13 @@ export function obstacleTo(
   return rival && { waitsFor: `rival:${rival.type}:${group}`, message: `It may not run beside a ${rival.type} run.` };
 }
 
-/** What the end of a run may unblock, under the rules in force. */
-export function releases({ type, group, runner }: Slot, types: Types, runnerLimit?: number): string[] {
-  const keys = runnerLimit === undefined ? [] : [`runner:${runner}`];
-  if (types.get(type)?.maxConcurrent !== undefined) keys.push(`type:${type}`);
+/**
+ * The rules that can hold a run like this, which are also what its end may unblock. A limit that is no lower than
+ * `most`, the limit on all runs, never can.
+ */
+export function rulesOn({ type, group, runner }: Slot, types: Types, most: number, runnerLimit = most): string[] {
+  const keys = runnerLimit < most ? [`runner:${runner}`] : [];
+  if ((types.get(type)?.maxConcurrent ?? most) < most) keys.push(`type:${type}`);
   for (const [name, { conflictsWith = [] }] of types) {
     if (name === type ? conflictsWith.length > 0 : conflictsWith.includes(type))
       return [...keys, `rival:${type}:${group}`];
