@@ -1,5 +1,5 @@
 // Questions to a peer's documents, and to a view of this node's records that hides a field.
-import { gcp } from "../../dist/index.js";
+import * as gcp from "../../dist/gcp.js";
 import { glazeOf, glazeSheets, startPeers } from "../support/peers.js";
 
 const stock = (count) =>
