@@ -233,3 +233,34 @@ test("a question goes to several peers only when the caller says so", async () =
   expect(await others[1].log({ agent: "peer:alpha" })).toEqual([]);
   expect((await ask("*")).answers.map(({ peer }) => peer)).toEqual(["rival0", "rival1"]);
 });
+
+async function viewOf(kind, lines) {
+  const filters = [{ field: "cost", operation: "exclude" }];
+  const node = await startProject({
+    files: { stock: lines.join("\n") },
+    config: {
+      sources: { stock: { kind, path: "stock" } },
+      roles: { customer: {} },
+      agents: { buyer: { roles: ["customer"] } },
+      contextQuery: { knowledge: { catalogue: { source: "stock", readableByRoles: ["customer"], filters } } },
+    },
+  });
+  const buyer = await node.agent("buyer");
+  return (question) => buyer.call("query_context", { targetNodeId: "catalogue", question });
+}
+
+test.each([
+  ["log", ["sold glaze=celadon cost=4711"]],
+  ["jsonl", ['{"glaze": "celadon", "cost": 4711}', '{"glaze": "ash", "cost": 4711', "4711}"]],
+])("a hidden field does not show in the raw line of a %s record", async (kind, lines) => {
+  const ask = await viewOf(kind, lines);
+  expect((await ask("celadon")).result).toMatchObject([{ glaze: "celadon" }]);
+  expect(JSON.stringify(await ask(""))).not.toContain("4711");
+  expect((await ask("4711")).result).toEqual([]);
+});
+
+test("a view finds a record far behind the latest ones", async () => {
+  const ask = await viewOf("jsonl", ['{"glaze": "celadon", "cost": 1}', ...Array(12_000).fill('{"glaze": "ash"}')]);
+  expect(await ask("celadon")).toMatchObject({ result: [{ glaze: "celadon" }], truncated: false });
+  expect(await ask("ash")).toMatchObject({ result: Array(10).fill({ glaze: "ash" }), truncated: true });
+});

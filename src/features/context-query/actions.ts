@@ -8,7 +8,8 @@ import { KNOWLEDGE_TYPES, QUERY_MODES } from "../../protocols/gcp/terms.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { isFirstUse } from "../../services/peers/index.ts";
 import { recordQuerySchema, sources } from "../../services/sources/index.ts";
-import { type Knowledge, knowledgeFor, mayDelegate, readKnowledge, requireKnowledge } from "./knowledge.ts";
+import { type Knowledge, knowledgeFor, mayDelegate, requireKnowledge } from "./knowledge.ts";
+import { readKnowledge } from "./view.ts";
 
 declare module "../../kernel/action.ts" {
   interface Actions extends Signatures<typeof contextActions> {}

@@ -4,7 +4,8 @@ import { isObject } from "../../protocols/json.ts";
 import { type Sources, sourceSettings } from "../../services/sources/index.ts";
 import { splitPath } from "../../services/sources/paths.ts";
 import { isFolder } from "../../services/sources/settings.ts";
-import { knowledgeFor, knowledgeId, viewer } from "./knowledge.ts";
+import { knowledgeFor, knowledgeId } from "./knowledge.ts";
+import { viewer } from "./view.ts";
 
 const message =
   "This run has read confidential content, and this source is outside the node, so the question would leave it.";

@@ -56,26 +56,41 @@ const within = (path: string, field: string): boolean => `${path}.`.startsWith(`
 function mapFields(value: unknown, prefix: string, visit: (inner: unknown, path: string) => unknown): unknown {
   if (Array.isArray(value)) return value.map((item) => mapFields(item, prefix, visit));
   if (!isObject(value)) return value;
-  const entries = Object.entries(value).map(([key, inner]) => [key, visit(inner, prefix + key)]);
-  return Object.fromEntries(entries.filter(([, inner]) => inner !== undefined));
+  const kept: [string, unknown][] = [];
+  for (const key of Object.keys(value)) {
+    const inner = visit(value[key], prefix + key);
+    if (inner !== undefined) kept.push([key, inner]);
+  }
+  return Object.fromEntries(kept);
 }
 
-/** A filtered copy. Exclusion beats the other two, whatever the order. */
-export function applyFilters(data: JsonObject, filters: readonly FieldFilter[]): JsonObject {
+/** Gives a function that makes filtered copies. Exclusion beats the other two operations, whatever the order. */
+export function compileFilters(filters: readonly FieldFilter[]): (data: JsonObject) => JsonObject {
   const included = filters.filter(({ operation }) => operation === "include");
-  const visit = (value: unknown, path: string): unknown => {
+  const treatmentOf = (path: string): ((value: unknown) => unknown) => {
     const covering = filters.filter(({ field }) => within(path, field));
-    if (covering.some(({ operation }) => operation === "exclude")) return undefined;
+    if (covering.some(({ operation }) => operation === "exclude")) return () => undefined;
     const replacement = covering.find(({ operation }) => operation === "transform");
-    if (replacement) return replacement.value ?? null;
-    if (included.length === 0 || covering.length > 0) return mapFields(value, `${path}.`, visit);
+    if (replacement) return () => replacement.value ?? null;
+    const prefix = `${path}.`;
+    if (included.length === 0 || covering.length > 0) return (value) => mapFields(value, prefix, visit);
+    if (!included.some(({ field }) => within(field, path))) return () => undefined;
     // Only on the way to an included field: keep nothing but the objects that may hold it.
-    if (!included.some(({ field }) => within(field, path))) return undefined;
-    const holders = Array.isArray(value) ? value.filter(isObject) : isObject(value) ? value : undefined;
-    return mapFields(holders, `${path}.`, visit);
+    return (value) => {
+      const holders = Array.isArray(value) ? value.filter(isObject) : isObject(value) ? value : undefined;
+      return mapFields(holders, prefix, visit);
+    };
   };
-  return mapFields(data, "", visit) as JsonObject;
+  const treatments = new Map<string, (value: unknown) => unknown>();
+  const visit = (value: unknown, path: string): unknown => {
+    if (!treatments.has(path)) treatments.set(path, treatmentOf(path));
+    return treatments.get(path)?.(value);
+  };
+  return (data) => mapFields(data, "", visit) as JsonObject;
 }
+
+export const applyFilters = (data: JsonObject, filters: readonly FieldFilter[]): JsonObject =>
+  compileFilters(filters)(data);
 
 /** A field that no rule names has the access of the field that holds it. */
 function readable(value: unknown, prefix: string, rules: readonly ContextRule[], inherited: boolean): unknown {
