@@ -85,6 +85,15 @@ test("a bundle's files may be saved again, and one that is damaged is named", as
   await expect(verifyBundle(bundle)).rejects.toThrow("line endings");
   resave("receipt.json", (text) => `\uFEFF${text}`);
   await expect(verifyBundle(bundle)).rejects.toThrow("receipt.json: The document starts with a byte-order mark");
+  for (const [text, cause] of [
+    ['{\n"a": 1,\n}', "on line 3 a comma comes last"],
+    ["// ours\n{}", 'on line 1 it has "// ours'],
+    ["{\u201Ca\u201D: 1}", 'it has "\u201Ca'],
+    ["", "it ends too soon"],
+  ]) {
+    resave("bundle.json", () => text);
+    await expect(verifyBundle(bundle)).rejects.toThrow(cause);
+  }
 });
 
 test("an identity with a damaged key does not load", () => {

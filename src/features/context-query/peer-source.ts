@@ -9,6 +9,8 @@ import type { Question } from "./remote.ts";
 
 const page = z.object({ text: z.string(), nextOffset: z.number().nullish() });
 const MAX_PAGES = 100;
+/** The most that a peer gives for one question. */
+const MAX_RECORDS = 1000;
 /** Two nodes whose sources name each other would otherwise ask each other without end. */
 const MAX_IN_FLIGHT = 64;
 
@@ -47,7 +49,11 @@ export const peerSource = defineSourceKind({
           digest: typeof record.digest === "string" ? record.digest : undefined,
         }));
       },
-      query: async (query, call) => ({ records: await ask(call, { question: query, mode: "structured" }) }),
+      async query(query, call) {
+        const limit = Math.min(query.limit, MAX_RECORDS);
+        const records = await ask(call, { question: { ...query, limit }, mode: "structured" });
+        return { records, truncated: records.length >= limit };
+      },
       // GCP has no whole documents, so this needs an Ambit peer whose roles give this node the source and `read_source`.
       async read(path, call) {
         let [text, offset] = ["", 0];

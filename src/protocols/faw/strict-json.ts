@@ -29,7 +29,14 @@ class Scanner {
   }
 
   #syntax(): FawRefusal {
-    return refusal("parse.invalid_json", `Not valid JSON at character ${this.#at}.`);
+    const [before, after] = [this.#text.slice(0, this.#at), this.#text.slice(this.#at, this.#at + 20)];
+    let line = 1;
+    for (let at = before.indexOf("\n"); at !== -1; at = before.indexOf("\n", at + 1)) line++;
+    const cause =
+      before.trimEnd().endsWith(",") && /^[\]}]/.test(after)
+        ? "a comma comes last"
+        : `it has ${JSON.stringify(after.toWellFormed())}`;
+    return refusal("parse.invalid_json", `Not valid JSON: on line ${line} ${after ? cause : "it ends too soon"}.`);
   }
 
   #peek(): string | undefined {
