@@ -104,7 +104,7 @@ test("paired nodes co-sign each other's checkpoints unasked", async () => {
   const [{ checkpoint, key, signedAt }] = await cosignatures(alpha);
   expect(verifyCosignature(checkpoint, key)).toBe(Date.parse(signedAt));
   expect(() => verifyCosignature(checkpoint.replace(/\n(\d)/, "\n1$1"), key)).toThrow("no valid cosignature");
-  alpha.project.write("witnessed.txt", checkpoint);
+  alpha.project.write("witnessed.txt", checkpoint.replaceAll("\n", " \r\n"));
   expect((await alpha.project.cli(["log", "verify", "--since", "witnessed.txt"])).code).toBe(0);
   expect((await alpha.project.cli(["witness", "status"])).stdout).toMatch(/beta's log was consistent.*beta co-signed/s);
 

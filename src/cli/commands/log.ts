@@ -98,7 +98,10 @@ async function exportTo(project: Project, file: string): Promise<void> {
 
 /** Takes what `ambit log checkpoint` printed, with or without `--json`. */
 function readCheckpoint(file: string): string {
-  const saved = `${readText(file).replaceAll("\r\n", "\n").trim()}\n`;
+  const lines = readText(file)
+    .trim()
+    .split(/\r\n?|\n/);
+  const saved = lines.map((line) => `${line.trimEnd()}\n`).join("");
   return saved.startsWith("{") ? String((JSON.parse(saved) as { note?: string }).note) : saved;
 }
 
