@@ -36,7 +36,7 @@ transportContract("HTTP", async (receive) => {
 test("HTTP does not reach a private address that only the peer chose", async () => {
   const { url, requests } = await serveHttp((_, response) => response.end());
   const sent = httpTransport(guardedClient(), () => ({ url })).send({ id: randomUUID(), to, body: "{}" });
-  await expect(sent).rejects.toMatchObject({ code: "address_refused" });
+  await expect(sent).rejects.toMatchObject({ cause: { code: "address_refused" } });
   expect(requests).toEqual([]);
 });
 

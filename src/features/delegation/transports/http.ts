@@ -29,7 +29,7 @@ export function httpTransport(
       const headers = traceparent ? { ...HEADERS, traceparent } : HEADERS;
       const options = { method: "POST", headers, body, signal, redirects: 0, operatorChosen };
       const { status, body: answer } = await client.request(url, options).catch((error: AmbitError) => {
-        throw error.code === "address_refused" ? new GiveUp(error.message) : error;
+        throw error.code === "address_refused" ? new GiveUp(error.message, { cause: error }) : error;
       });
       if (status >= 200 && status < 300) return status === 200 && answer.length > 0 ? answer : undefined;
       const message = `${to} answered ${status}: ${clip(answer.toString("utf8", 0, 1000), 400)}`;
