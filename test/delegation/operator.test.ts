@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { writeBundle } from "../../src/features/delegation/folder/bundle.ts";
+import { pruneAttempts } from "../../src/features/delegation/tables.ts";
 import { readDocument, signReceipt, unsuccessful, wireText } from "../../src/protocols/faw/documents.ts";
 import { FawIdentity } from "../../src/protocols/faw/identity.ts";
 import { pair } from "../support/peers.ts";
@@ -57,4 +58,19 @@ test("evidence fails if it is signed as a peer with a key that is not the peer's
   await beta.operator.call("revoke_faw_key", { kid: keys[0].kid });
   await alpha.operator.call("refresh_peer", { name: "beta" });
   expect(await verify("genuine")).toContain("beta has since revoked");
+});
+
+test("old attempts are deleted with their receipts, on both sides", async () => {
+  const { alpha, beta } = await two();
+  await alpha.operator.call("delegate", LOOK);
+  for (const { kernel, operator } of [alpha, beta]) {
+    const keptAfter = async (before) => {
+      await kernel.commit(({ db }) => pruneAttempts(db, before));
+      const receipts = await kernel.store.db.selectFrom("faw_receipts").select("attempt").execute();
+      return [(await operator.call("list_delegations", {})).length, receipts.length];
+    };
+    // Its deadline is ten minutes ahead.
+    expect(await keptAfter(Date.now() + 1000)).toEqual([1, 1]);
+    expect(await keptAfter(Date.now() + 3_600_000)).toEqual([0, 0]);
+  }
 });

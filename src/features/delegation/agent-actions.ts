@@ -34,11 +34,12 @@ async function delegate(
 ): Promise<DelegationOutcome> {
   // What was never sent costs nothing.
   call.settle({ tokens: 0, usd: 0 });
-  const { attempt_id: id } = await issuer.issue(wish, call);
+  const stored = await issuer.issue(wish, call);
   call.settle(reservationFor(wish.budget));
   // A halt that came while the attempt was being stored did not see it.
   if (call.cancellation.cancelled) await issuer.haltOrphans();
-  const outcome = await outcomeOf(shared, (await issuer.settled(id, waitMs, call.cancellation)) as Issued, call);
+  const latest = await issuer.settled(stored.attempt_id, waitMs, call.cancellation, stored);
+  const outcome = await outcomeOf(shared, latest ?? stored, call);
   call.settle(costOf(outcome, wish.budget));
   return outcome;
 }

@@ -18,9 +18,9 @@ import { validTraceparent } from "../../protocols/trace-context.ts";
 import { endOf, INTERRUPTED } from "./ceilings.ts";
 import { ceilingsOf, grantFor } from "./mandate.ts";
 import type { Pin } from "./pins.ts";
-import { type Ended, Receipts, receiptMessage } from "./receipts.ts";
+import { Receipts, receiptMessage } from "./receipts.ts";
 import type { Shared } from "./shared.ts";
-import { findReceived, insertReceived, type Received, receivedId } from "./tables.ts";
+import { type Ended, findReceived, insertReceived, type Received, receivedId } from "./tables.ts";
 import { ANSWER_WITHIN_MS } from "./transports/http.ts";
 import { within } from "./within.ts";
 import { type Admitted, type Worked, work } from "./work.ts";
@@ -84,7 +84,6 @@ export class Executor {
             created_at: admitted.began,
             ends_at,
           };
-          const none = { receipt: null, receipt_context: null, result: null };
           const row = {
             id,
             peer: pin.peer.name,
@@ -93,7 +92,6 @@ export class Executor {
             trace: entry.trace,
             ...kept,
             ...state,
-            ...none,
           };
           if ((await insertReceived(tx.db, row)).length === 0) return false;
           refusal ??= entry.refusal;

@@ -19,7 +19,7 @@ import { operatorActions } from "./operator-actions.ts";
 import { FAW } from "./post.ts";
 import { delegationSettings } from "./settings.ts";
 import { receiveAction, Shared } from "./shared.ts";
-import { delegationMigrations } from "./tables.ts";
+import { delegationMigrations, pruneAttempts } from "./tables.ts";
 import { httpReceiver, MESSAGES_PATH } from "./transports/http.ts";
 
 const TICK_MS = 250;
@@ -39,11 +39,7 @@ async function advancePin(shared: Shared, given: readonly Manifest[]): Promise<u
 
 async function prune({ kernel, settings }: Shared): Promise<void> {
   const before = kernel.now() - settings.keepDays * 86_400_000;
-  for (const table of ["faw_issued", "faw_received"] as const) {
-    await kernel.commit(({ db }) =>
-      db.deleteFrom(table).where("created_at", "<", before).where("ends_at", "<", before).execute(),
-    );
-  }
+  while (await kernel.commit(({ db }) => pruneAttempts(db, before)));
 }
 
 export const delegation: Feature = {

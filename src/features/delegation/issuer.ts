@@ -1,7 +1,9 @@
 /** The issuing side: each attempt ends with exactly one accepted receipt, or with a recorded time-out. */
+
 import type { Call } from "../../kernel/action.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import type { Cancellation } from "../../platform/cancellation.ts";
+import type { Tables } from "../../platform/store/store.ts";
 import { readDocument, wireText } from "../../protocols/faw/documents.ts";
 import { verifyExchange } from "../../protocols/faw/hops.ts";
 import {
@@ -21,7 +23,7 @@ import { draft, type Wish } from "./order.ts";
 import type { Pin } from "./pins.ts";
 import type { Letter } from "./post.ts";
 import type { Shared } from "./shared.ts";
-import { endIssued, findIssued, type Issued, insertIssued, present } from "./tables.ts";
+import { endIssued, findIssued, type Issued, insertIssued, insertReceipt, present } from "./tables.ts";
 import { within } from "./within.ts";
 
 /** Announced with an attempt's id when there is news of it. */
@@ -29,6 +31,8 @@ const NEWS = "delegation";
 export const SENT_TOPIC = "faw-delegation";
 const [KEY_PREFIX, HALT_PREFIX] = ["delegation.", "delegation-halt."];
 const MAX_RESEND_MS = 3_600_000;
+
+type Sendable = Tables["faw_issued"];
 
 export class Issuer {
   readonly #shared: Shared;
@@ -83,8 +87,8 @@ export class Issuer {
     return issued;
   }
 
-  /** The attempt once it has ended or met a problem, or as it is after `ms`. */
-  async settled(id: string, ms: number, cancellation: Cancellation): Promise<Issued | undefined> {
+  /** The attempt once it has ended or met a problem, or as it is after `ms`. `stored` is a row that was just written. */
+  async settled(id: string, ms: number, cancellation: Cancellation, stored?: Issued): Promise<Issued | undefined> {
     const read = async (): Promise<Issued | undefined> => (await findIssued(this.#shared.kernel.store.db, { id }))[0];
     let wake = (): void => {};
     const news = new Promise<void>((resolve) => {
@@ -94,7 +98,7 @@ export class Issuer {
     this.#waiters.set(id, waiters.add(wake));
     const unlink = cancellation.onCancel(wake);
     try {
-      const row = await read();
+      const row = stored ?? (await read());
       if (row?.state !== "outstanding" || ms === 0) return row;
       await within(ms, news);
       return await read();
@@ -134,7 +138,6 @@ export class Issuer {
     const attached = (named?: { digest: string }): string | null =>
       (named && findAttachment(attachments, named.digest)) ?? null;
     const receipt_context = attached(evidence?.find(({ type }) => type === CONTEXT_EVIDENCE));
-    const ended = { attempt_id, state: "terminal", receipt: text, receipt_context } as const;
     const detail = {
       delegation: document.body.delegation_digest,
       receipt: receipt.digest,
@@ -142,9 +145,16 @@ export class Issuer {
       status,
     };
     const result = attached(artifacts[0]);
+    const ended = {
+      attempt: attempt_id,
+      receipt: text,
+      receipt_context,
+      result: result?.includes("\0") ? null : result,
+    };
     const close = async (tx: Tx, { trace }: { trace: string | null }): Promise<void> => {
-      const closed = await endIssued(tx.db, { ...ended, result: result?.includes("\0") ? null : result, trace });
+      const closed = await endIssued(tx.db, { attempt_id, state: "terminal", trace });
       if (closed.length === 0) throw new FawRefusal(8, "receipt.already_terminal", "The attempt has ended.");
+      await insertReceipt(tx.db, ended);
       tx.announce(NEWS, attempt_id);
     };
     await this.#shared.takeIn(pin, detail, close).catch(async (error: unknown) => {
@@ -239,12 +249,12 @@ export class Issuer {
     return Math.ceil(Math.min(now + wait, ...lastChances));
   }
 
-  async #send(tx: Tx, row: Issued): Promise<void> {
+  async #send(tx: Tx, row: Sendable): Promise<void> {
     const pin = this.#shared.pins.find(row.node_id);
     if (pin && (pin.isAmbit || !row.halted)) await this.#shared.post.send(tx, pin, this.#letter(pin, row));
   }
 
-  #letter(pin: Pin, row: Issued): Letter {
+  #letter(pin: Pin, row: Sendable): Letter {
     const { kernel, identity, settings } = this.#shared;
     const halt = row.halted && identity.current ? signHalt(row.digest, identity.current.signer) : undefined;
     return {

@@ -11,7 +11,7 @@ import { peerName, peerUrl, savePeer, storedPeer, termsShape } from "../../servi
 import type { Evidence, LogProof } from "./folder/bundle.ts";
 import { NO_RECEIPT, receiptOf, resultText } from "./outcome.ts";
 import type { Shared } from "./shared.ts";
-import { type Attempt, findIssued, findReceived, present, receivedId } from "./tables.ts";
+import { findIssued, findReceived, type Listed, latestAttempts, present, receivedId } from "./tables.ts";
 import { relayAddress, TRANSPORTS } from "./transports/addresses.ts";
 
 declare module "../../kernel/action.ts" {
@@ -19,12 +19,8 @@ declare module "../../kernel/action.ts" {
 }
 
 const manifests = z.array(z.unknown()).min(1);
-const LISTED = ["peer", "digest", "delegation", "receipt", "created_at"] as const;
 
-function describeAttempt(
-  direction: "issued" | "received",
-  row: Pick<Attempt, (typeof LISTED)[number]> & { state?: string },
-) {
+function describeAttempt(direction: "issued" | "received", row: Listed) {
   const { attempt_id: attemptId, capability, deadline } = (JSON.parse(row.delegation) as Delegation).body;
   const lapsed = row.state === "timed_out" ? { status: "timed_out", failure: NO_RECEIPT, usage: undefined } : undefined;
   const { status = "pending", failure, usage } = receiptOf(row) ?? lapsed ?? {};
@@ -198,18 +194,10 @@ export const operatorActions = (shared: Shared) => {
       description: "The delegations that this node issued and received, newest first.",
       input: z.object({ pending: z.boolean().default(false), limit: z.int().min(1).max(1000).default(100) }),
       async run({ pending, limit }) {
-        const { db } = kernel.store;
-        const issued = db
-          .selectFrom("faw_issued")
-          .select([...LISTED, "state"])
-          .orderBy("created_at", "desc")
-          .limit(limit);
-        const received = db.selectFrom("faw_received").select(LISTED).orderBy("created_at", "desc").limit(limit);
-        const ours = await (pending ? issued.where("check_at", "is not", null) : issued).execute();
-        const theirs = await (pending ? received.where("owner", "is not", null) : received).execute();
+        const { issued, received } = await latestAttempts(kernel.store.db, pending, limit);
         return [
-          ...ours.map((row) => describeAttempt("issued", row)),
-          ...theirs.map((row) => describeAttempt("received", row)),
+          ...issued.map((row) => describeAttempt("issued", row)),
+          ...received.map((row) => describeAttempt("received", row)),
         ]
           .sort((a, b) => b.at.localeCompare(a.at))
           .slice(0, limit);

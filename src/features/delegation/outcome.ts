@@ -41,7 +41,7 @@ export async function resultText({ kernel, peers, pins }: Shared, row: Issued): 
     throw new AmbitError("bad_peer_reply", `${row.peer} sent something other than the artifact in its receipt.`);
   }
   await kernel.commit(({ db }) =>
-    db.updateTable("faw_issued").set({ result }).where("attempt_id", "=", row.attempt_id).execute(),
+    db.updateTable("faw_receipts").set({ result }).where("attempt", "=", row.attempt_id).execute(),
   );
   return result;
 }

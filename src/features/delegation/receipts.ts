@@ -5,13 +5,11 @@ import { CONTEXT_EVIDENCE, type Hop, writeParcel } from "../../protocols/faw/par
 import { mayHandOn } from "./mandate.ts";
 import type { Pin } from "./pins.ts";
 import type { Shared } from "./shared.ts";
-import { endReceived, findReceived, issuedFor, present, type Received } from "./tables.ts";
+import { type Ended, endReceived, findReceived, insertReceipt, issuedFor, present } from "./tables.ts";
 import { isDirect } from "./transports/addresses.ts";
 import type { Admitted, Worked } from "./work.ts";
 
 const INLINE_RESULT_CHARACTERS = 256 * 1024;
-
-export type Ended = Pick<Received, "receipt" | "receipt_context" | "result">;
 
 /** The message that carries a stored receipt. Its bytes are the same every time. */
 export function receiptMessage(
@@ -33,9 +31,10 @@ export class Receipts {
 
   /** Gives the receipt if there is one by now. If not, it will be sent when there is. */
   async promisePush({ id, pin }: Admitted): Promise<string | undefined> {
-    const row = await this.#shared.kernel.commit(({ db }) =>
-      db.updateTable("faw_received").set({ push: 1 }).where("id", "=", id).returningAll().executeTakeFirst(),
-    );
+    const [row] = await this.#shared.kernel.commit(async ({ db }) => {
+      await db.updateTable("faw_received").set({ push: 1 }).where("id", "=", id).execute();
+      return findReceived(db, { id });
+    });
     return row && receiptMessage(pin, row);
   }
 
@@ -76,8 +75,9 @@ export class Receipts {
     const receipt = signReceipt(delegation, { ...ending, evidence }, identity.signer, identity.clock(kernel.now()));
     const ended = { receipt: wireText(receipt), receipt_context: context, result: result ?? null };
     return kernel.commit(async (tx) => {
-      const [first] = await endReceived(tx.db, { id, ...ended });
+      const [first] = await endReceived(tx.db, { id });
       if (!first) return (await findReceived(tx.db, { id }))[0] ?? ended;
+      await insertReceipt(tx.db, { attempt: id, ...ended });
       // A post goes to the issuer's own address. A relay or a shared folder has other readers.
       const message = first.push && receiptMessage(pin, ended, isDirect(pin.transport) ? result : undefined);
       if (message) await this.push(tx, id, pin, message);

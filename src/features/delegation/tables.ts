@@ -1,9 +1,17 @@
 import { hash } from "node:crypto";
 import type { Migrations } from "../../platform/store/migrate.ts";
 import { prepared } from "../../platform/store/prepared.ts";
+import type { Db, Tables } from "../../platform/store/store.ts";
+
+/** How an attempt ended. It has a row of its own: adding it to the delegation's would leave one row to a page. */
+export interface Ended {
+  receipt: string | null;
+  receipt_context: string | null;
+  result: string | null;
+}
 
 /** What both ends keep of an attempt. Documents are kept as their canonical text. */
-export interface Attempt {
+export interface Attempt extends Ended {
   peer: string;
   /** The node at the other end. */
   node_id: string;
@@ -11,9 +19,6 @@ export interface Attempt {
   delegation: string;
   /** The text of the delegation's context, if it has one. */
   context: string | null;
-  receipt: string | null;
-  receipt_context: string | null;
-  result: string | null;
   /** The call whose log entry is about it. */
   trace: string | null;
   created_at: number;
@@ -46,11 +51,15 @@ export interface Issued extends Attempt {
   check_at: number | null;
 }
 
+type Opened<Row> = Omit<Row, keyof Ended>;
+
 declare module "../../platform/store/store.ts" {
   interface Tables {
     faw_identity: { manifests: string; seeds: string };
-    faw_received: Received;
-    faw_issued: Issued;
+    faw_received: Opened<Received>;
+    faw_issued: Opened<Issued>;
+    /** `attempt` is the key of a row in either. */
+    faw_receipts: Ended & { attempt: string };
   }
 }
 
@@ -60,9 +69,6 @@ const ATTEMPT = {
   digest: "text",
   delegation: "text",
   context: "text?",
-  receipt: "text?",
-  receipt_context: "text?",
-  result: "text?",
   trace: "text?",
   created_at: "bigint",
   ends_at: "bigint",
@@ -92,6 +98,9 @@ export const delegationMigrations: Migrations = {
     await index("faw_issued", ["check_at"], { where: "check_at is not null" });
     await index("faw_issued", ["parent"], { where: "parent is not null" });
     await index("faw_issued", ["created_at"]);
+    await table("faw_receipts", { attempt: "text", receipt: "text", receipt_context: "text?", result: "text?" }, [
+      "attempt",
+    ]);
   },
 };
 
@@ -104,12 +113,15 @@ export const receivedId = (issuerNodeId: string, attemptId: string): string =>
 const everyColumn = <Row extends object>(columns: Record<keyof Row, string>, row: Row): Row =>
   Object.fromEntries(Object.keys(columns).map((name) => [name, row[name as keyof Row]])) as Row;
 
+const receivedAttempts = (db: Db) => db.selectFrom("faw_received").leftJoin("faw_receipts", "attempt", "id");
+const issuedAttempts = (db: Db) => db.selectFrom("faw_issued").leftJoin("faw_receipts", "attempt", "attempt_id");
+
 export const findReceived = prepared((db, { id }: { id: string }) =>
-  db.selectFrom("faw_received").selectAll().where("id", "=", id),
+  receivedAttempts(db).selectAll().where("id", "=", id),
 );
 
 /** Gives no row if the attempt was already there. */
-export const insertReceived = prepared((db, row: Received) =>
+export const insertReceived = prepared((db, row: Opened<Received>) =>
   db
     .insertInto("faw_received")
     .values(everyColumn(RECEIVED, row))
@@ -117,37 +129,78 @@ export const insertReceived = prepared((db, row: Received) =>
     .returning("id"),
 );
 
-type Outcome = Pick<Attempt, "receipt" | "receipt_context" | "result">;
-
-/** Gives no row if the attempt already has a receipt. */
-export const endReceived = prepared((db, { id, receipt, receipt_context, result }: Outcome & { id: string }) =>
+/** Gives no row if the attempt already has a receipt. Otherwise `insertReceipt` must follow. */
+export const endReceived = prepared((db, { id }: { id: string }) =>
   db
     .updateTable("faw_received")
-    .set({ owner: null, receipt, receipt_context, result })
+    .set({ owner: null })
     .where("id", "=", id)
-    .where("receipt", "is", null)
+    .where("owner", "is not", null)
     .returning("push"),
 );
 
-export const findIssued = prepared((db, { id }: { id: string }) =>
-  db.selectFrom("faw_issued").selectAll().where("attempt_id", "=", id),
+export const insertReceipt = prepared((db, { attempt, receipt, receipt_context, result }: Tables["faw_receipts"]) =>
+  db.insertInto("faw_receipts").values({ attempt, receipt, receipt_context, result }),
 );
 
-export const insertIssued = prepared((db, row: Issued) => db.insertInto("faw_issued").values(everyColumn(ISSUED, row)));
+export const findIssued = prepared((db, { id }: { id: string }) =>
+  issuedAttempts(db).selectAll().where("attempt_id", "=", id),
+);
+
+export const insertIssued = prepared((db, row: Opened<Issued>) =>
+  db.insertInto("faw_issued").values(everyColumn(ISSUED, row)),
+);
 
 /** Gives no row unless the attempt was outstanding. */
-export const endIssued = prepared((db, args: Outcome & Pick<Issued, "attempt_id" | "state" | "trace">) =>
+export const endIssued = prepared((db, { attempt_id, state, trace }: Pick<Issued, "attempt_id" | "state" | "trace">) =>
   db
     .updateTable("faw_issued")
-    .set({ state: args.state, check_at: null, problem: null, trace: args.trace })
-    .set({ receipt: args.receipt, receipt_context: args.receipt_context, result: args.result })
-    .where("attempt_id", "=", args.attempt_id)
+    .set({ state, check_at: null, problem: null, trace })
+    .where("attempt_id", "=", attempt_id)
     .where("state", "=", "outstanding")
     .returning("attempt_id"),
 );
 
 export const issuedFor = prepared((db, { parent }: { parent: string }) =>
-  db.selectFrom("faw_issued").selectAll().where("parent", "=", parent),
+  issuedAttempts(db).selectAll().where("parent", "=", parent),
 );
+
+const LISTED = ["peer", "digest", "delegation", "receipt", "created_at"] as const;
+export type Listed = Pick<Attempt, (typeof LISTED)[number]> & Partial<Pick<Issued, "state">>;
+
+/** The latest of each direction, or only those that have not ended. */
+export async function latestAttempts(
+  db: Db,
+  pending: boolean,
+  limit: number,
+): Promise<Record<"issued" | "received", Listed[]>> {
+  const issued = issuedAttempts(db)
+    .select([...LISTED, "state"])
+    .orderBy("created_at", "desc")
+    .limit(limit);
+  const received = receivedAttempts(db).select(LISTED).orderBy("created_at", "desc").limit(limit);
+  return {
+    issued: await (pending ? issued.where("check_at", "is not", null) : issued).execute(),
+    received: await (pending ? received.where("owner", "is not", null) : received).execute(),
+  };
+}
+
+const PRUNED_AT_ONCE = 500;
+
+/** Deletes some of the attempts that were made and due before this time. Gives whether there may be more. */
+export async function pruneAttempts(db: Db, before: number): Promise<boolean> {
+  const old = (table: "faw_issued" | "faw_received") =>
+    db.selectFrom(table).where("created_at", "<", before).where("ends_at", "<", before).limit(PRUNED_AT_ONCE);
+  const rows = [
+    ...(await old("faw_issued").select("attempt_id as key").execute()),
+    ...(await old("faw_received").select("id as key").execute()),
+  ];
+  const keys = rows.map(({ key }) => key);
+  if (keys.length === 0) return false;
+  await db.deleteFrom("faw_issued").where("attempt_id", "in", keys).execute();
+  await db.deleteFrom("faw_received").where("id", "in", keys).execute();
+  await db.deleteFrom("faw_receipts").where("attempt", "in", keys).execute();
+  return keys.length >= PRUNED_AT_ONCE;
+}
 
 export const present = (...texts: (string | null | undefined)[]): string[] => texts.flatMap((text) => text ?? []);

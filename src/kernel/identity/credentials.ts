@@ -88,8 +88,8 @@ export const credentialMigrations: Migrations = {
       },
       ["id"],
     );
-    await index("credentials", ["token_hash"], { unique: true });
-    await index("credentials", ["run_key"], { unique: true });
+    await index("credentials", ["token_hash"], { unique: true, where: "token_hash is not null" });
+    await index("credentials", ["run_key"], { unique: true, where: "run_key is not null" });
     await index("credentials", ["agent", "created_at"]);
   },
 };
