@@ -90,6 +90,24 @@ async function timed(what, work) {
   console.log(`${what.padEnd(44)}${(performance.now() - began).toFixed(1).padStart(9)} ms`);
 }
 
+/** As `timed`, and also how long it keeps the node's other calls waiting. */
+async function besideEdits({ operator }, what, work) {
+  const { id } = await operator.call("create_graph", { name: "Other" });
+  const other = () => operator.call("edit_graph", { id, edits: [{ op: "add_node", type: "Idea" }] });
+  await other();
+  let [done, longest] = [false, 0];
+  const working = timed(what, work).then(() => {
+    done = true;
+  });
+  while (!done) {
+    const began = performance.now();
+    await other();
+    longest = Math.max(longest, performance.now() - began);
+  }
+  await working;
+  console.log(`${"  longest wait of another graph's edit".padEnd(44)}${longest.toFixed(1).padStart(9)} ms`);
+}
+
 const { id } = await node.operator.call("create_graph", { name: "Large" });
 const editOne = () => edit(id, [{ op: "update_node", id: "n1", data: { done: true } }]);
 await timed(`add ${size} nodes and as many edges`, async () => {
@@ -106,26 +124,17 @@ await timed("edit one, 100 times", async () => {
 });
 await timed("read one with its neighbours", () => node.operator.call("read_graph", { id, around: "n1" }));
 await timed("read all", () => node.operator.call("read_graph", { id }));
-for (const what of ["search", "search again"])
-  await timed(what, () => node.operator.call("search_sources", { query: "number 77", source: "graphs" }));
+const search = () => node.operator.call("search_sources", { query: "number 77", source: "graphs" });
+await besideEdits(node, "search", search);
+await timed("search again", search);
+await edit(id, [{ op: "update_node", id: "n77", data: { label: "Renamed" } }]);
+await timed("search after an edit", search);
 const replica = await startAmbit(config);
 const { invitation } = await node.operator.call("invite_peer", { name: "replica", url: replica.url });
 await replica.operator.call("add_peer", { name: "home", invitation });
 await node.operator.call("share_graph", { id, brokerId: "replica", level: "read" });
-await timed("first sync of a replica", () => replica.operator.call("join_graph", { id, peer: "home" }));
+await besideEdits(replica, "first sync of a replica", () => replica.operator.call("join_graph", { id, peer: "home" }));
 await node.stop();
 node = await startAmbit(config, { root: node.root });
-let [loaded, longest] = [false, 0];
-const other = () => node.operator.call("edit_graph", { id: contextId, edits: [{ op: "add_node", type: "Idea" }] });
-await other();
-const loading = timed("first edit after a restart", editOne).then(() => {
-  loaded = true;
-});
-while (!loaded) {
-  const began = performance.now();
-  await other();
-  longest = Math.max(longest, performance.now() - began);
-}
-await loading;
-console.log(`The longest wait of an edit of another graph meanwhile: ${longest.toFixed(1)} ms`);
+await besideEdits(node, "first edit after a restart", editOne);
 process.exit();

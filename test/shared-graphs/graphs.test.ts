@@ -51,7 +51,10 @@ onBothStores("shared graphs", (storeEnv) => {
     await edit(node.operator, id, addNode("a"));
     for (let n = 0; n < 60; n++) await edit(node.operator, id, setData("a", { text: `${n} `.repeat(2000) }));
     const before = await node.operator.call("read_graph", { id });
-    expect((await node.kernel.store.db.selectFrom("graph_updates").select("seq").execute()).length).toBeLessThan(12);
+    const { db } = node.kernel.store;
+    const { seq } = await db.selectFrom("graph_snapshots").select("seq").executeTakeFirstOrThrow();
+    const toLoad = await db.selectFrom("graph_updates").select("seq").where("seq", ">=", seq).execute();
+    expect(toLoad.length).toBeLessThan(12);
     await node.stop();
     expect(await (await project.start()).operator.call("read_graph", { id })).toEqual(before);
   });
@@ -181,4 +184,27 @@ test("the last of many edits under an old clock is the one that shows", async ()
   const edits = [addNode("a"), ...Array.from({ length: 12 }, (_, n) => setData("a", { n }))];
   await operator.call("edit_graph", { id, edits, vectorClock: {} });
   expect((await contentOf(operator, id)).nodes[0].data).toEqual({ n: 11 });
+});
+
+test("search follows edits, renamed neighbours and deletions, and never shows one caller what another searched", async () => {
+  const { id, operator, node } = await setUp();
+  await edit(operator, id, addNode("a", { label: "Apple" }), addNode("b", { label: "Birch" }), addEdge("e", "a", "b"));
+  const found = async (query, client = operator) =>
+    (await client.call("search_sources", { query })).results.map(({ path }) => path.split("/").at(-1)).sort();
+  expect(await found("birch")).toEqual(["a", "b"]);
+  await edit(operator, id, setData("b", { label: "Cedar" }));
+  expect([await found("birch"), await found("cedar")]).toEqual([[], ["a", "b"]]);
+  await edit(operator, id, { op: "delete_node", id: "b" });
+  expect(await found("cedar")).toEqual([]);
+
+  const bob = await node.agent("bob");
+  const own = await bob.call("create_graph", { name: "Own" });
+  await edit(bob, own.id, addNode("p", { label: "Apple pie" }));
+  await operator.call("share_graph", { id, brokerId: "bob", level: "none" });
+  expect([await found("apple"), await found("apple", bob), await found("apple")]).toEqual([
+    ["a", "p"],
+    ["p"],
+    ["a", "p"],
+  ]);
+  expect((await refusal(bob.call("read_source", { path: `graphs/${id}/a` }))).code).toBe("not_found");
 });

@@ -290,3 +290,37 @@ test("by the commands, a node with the right admin changes another node's rights
   await share("none");
   expect((await refusal(nodes[2].operator.call("join_graph", { id }))).code).toBe("not_found");
 });
+
+test("a large update is merged while other calls commit, and edits made meanwhile and its history are whole", async () => {
+  const { id, nodes, connect, settle } = await federation(2);
+  const [home, away] = nodes.map(({ operator }) => operator);
+  const many = (prefix) => Array.from({ length: 1000 }, (_, n) => addNode(`${prefix}${n}`, { label: `Idea ${n}` }));
+  connect(1, false);
+  for (const prefix of ["a", "b", "c"]) await edit(home, id, ...many(prefix));
+  await edit(away, id, ...many("d"));
+  const { kernel } = nodes[1];
+  const push = kernel.catalog.get("push_graph");
+  const { run } = push;
+  let mostCommitsDuring = 0;
+  push.run = async (input, call) => {
+    let merging = true;
+    const merged = run(input, call).finally(() => {
+      merging = false;
+    });
+    for (let commits = 0; merging; commits++) {
+      await kernel.commit(() => {});
+      mostCommitsDuring = Math.max(mostCommitsDuring, commits);
+    }
+    return merged;
+  };
+  await Promise.all([settle(), ...["x", "y", "z"].map((node) => edit(away, id, addNode(node)))]);
+  await settle();
+  expect(mostCommitsDuring).toBeGreaterThan(4);
+  const content = await contentOf(home, id);
+  expect([content.nodes.length, await contentOf(away, id)]).toEqual([4003, content]);
+  const { changes, currentVersion } = await away.call("graph_history", { id, after: 1150, limit: 1000 });
+  expect([currentVersion, changes.map(({ version }) => version)]).toEqual([4003, changes.map((_, at) => 1151 + at)]);
+  expect(changes).toHaveLength(1000);
+  await nodes[1].stop();
+  expect(await contentOf((await nodes[1].project.start()).operator, id)).toEqual(content);
+});

@@ -2,12 +2,10 @@ import { z } from "zod";
 import { defineAction } from "../../kernel/action.ts";
 import { idSchema, OPERATOR_READ, OPERATOR_RECORD } from "../../kernel/actions/common.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
-import type { Db } from "../../platform/store/store.ts";
 import type { GraphDocument } from "./document.ts";
 import type { Graphs } from "./graphs.ts";
 import {
   atLeast,
-  type Change,
   clockSchema,
   editSchema,
   fieldName,
@@ -56,10 +54,6 @@ function wholeOf(
   };
 }
 
-async function historyOf(db: Db, id: string, after: number, limit: number): Promise<Change[]> {
-  return (await changesAfter(db, { id, after, limit })).map(({ change }) => JSON.parse(change) as Change);
-}
-
 export const contentActions = (graphs: Graphs) => [
   defineAction({
     ...READING,
@@ -89,6 +83,8 @@ export const contentActions = (graphs: Graphs) => [
       edits: z.array(editSchema).min(1).max(1000),
       vectorClock: clockSchema.optional().describe("As you last read it. Later values then count as concurrent."),
     }),
+    // The graph's history has the items.
+    keepResult: ({ version }: Awaited<ReturnType<Graphs["edit"]>>) => ({ version }),
     run: ({ id, edits, vectorClock }, call) =>
       graphs.documents.commit(call, (tx) => graphs.edit(tx, call, id, edits, { seen: vectorClock })),
   }),
@@ -111,7 +107,7 @@ export const contentActions = (graphs: Graphs) => [
     input: z.object({ id: graphId, after: z.int().min(0).optional(), limit: z.int().min(1).max(1000).default(50) }),
     run: ({ id, after, limit }, call) =>
       graphs.read(call, id, async ({ version }, document, { db }) => ({
-        changes: await historyOf(db, id, after ?? version - limit, limit),
+        changes: await changesAfter(db, id, after ?? version - limit, limit),
         currentVersion: version,
         vectorClock: document.clock(),
       })),
@@ -163,7 +159,7 @@ export const contentActions = (graphs: Graphs) => [
       const exported = graphs.readable(call.caller).map(({ id }) =>
         graphs.read(call, id, async (graph, document, { db }) => ({
           ...wholeOf(graphs, call.caller, graph, document),
-          history: await historyOf(db, id, 0, graph.version),
+          history: await changesAfter(db, id, 0, graph.version),
         })),
       );
       return { graphs: await Promise.all(exported) };

@@ -1,6 +1,5 @@
 /** One graph in memory. This is the only file that knows Yjs, and it loads with the first graph. */
 import { randomInt } from "node:crypto";
-import { setImmediate as nextTurn } from "node:timers/promises";
 import * as Y from "yjs";
 import { AmbitError } from "../../protocols/problem.ts";
 import {
@@ -26,6 +25,7 @@ import {
   targetOf,
   targetSchema,
 } from "./model.ts";
+import { AT_ONCE, Slices } from "./slices.ts";
 import { View } from "./view.ts";
 
 /** A Yjs client id is its node's replica id, then a random part: a node restored from a backup must not reuse one. */
@@ -35,7 +35,6 @@ const replicaOf = (client: number): string =>
     .toString(16)
     .padStart(8, "0");
 
-const SLICE_MS = 4;
 const NOBODY: Authorship = { replicaId: "", author: "", timestamp: "" };
 
 /** A Yjs state vector: clients and their clocks. */
@@ -64,6 +63,7 @@ export class GraphDocument {
   /** Names the stored update that this state ends with. Cleared by any change, until that is stored in turn. */
   stamp = "";
   seq = 0;
+  version = 0;
   readonly #doc = new Y.Doc();
   readonly #map = this.#doc.getMap<string>("cells");
   readonly #replica: string;
@@ -100,30 +100,22 @@ export class GraphDocument {
 
   /** Fills a new document from this node's own store, in slices of time so that other calls go on. */
   async load(updates: readonly Uint8Array[]): Promise<void> {
-    let began = performance.now();
-    const inSlices = async <T>(items: Iterable<T>, work: (item: T) => unknown): Promise<void> => {
-      for (const item of items) {
-        work(item);
-        if (performance.now() - began < SLICE_MS) continue;
-        await nextTurn();
-        began = performance.now();
-      }
-    };
-    await inSlices(updates, (update) => Y.applyUpdate(this.#doc, update));
-    await inSlices(this.#map, ([key, content]) => {
+    const slices = new Slices();
+    await slices.each(updates, (update) => Y.applyUpdate(this.#doc, update));
+    await slices.each(this.#map, ([key, content]) => {
       const cell = readCell(key, content);
       this.view.cellsOf(cell.target, cell.id).set(key, cell);
     });
     for (const target of targetSchema.options)
-      await inSlices(this.view.idsOf(target), (id) => this.view.refresh(target, id, NOBODY));
+      await slices.each(this.view.idsOf(target), (id) => this.view.refresh(target, id, NOBODY));
   }
 
   /** Takes in what another process of this node has stored. */
-  catchUp(updates: readonly Uint8Array[]): void {
+  async catchUp(updates: readonly Uint8Array[]): Promise<void> {
     const keys = this.#changedKeys(() => {
       for (const update of updates) Y.applyUpdate(this.#doc, update);
     });
-    this.#absorb(keys, NOBODY);
+    await this.#absorb(keys, NOBODY, AT_ONCE);
   }
 
   /** Makes edits that `view.check` has passed. */
@@ -147,26 +139,26 @@ export class GraphDocument {
    * Takes in another node's update. Unless that node `relays`, it may add only cells of its own. If this throws after
    * the update was applied, `stamp` is left empty, so the document is never used again.
    */
-  merge(given: Uint8Array, sender: Authorship, relays: boolean): Outcome {
+  async merge(given: Uint8Array, sender: Authorship, relays: boolean, slices: Slices): Promise<Outcome> {
     try {
-      const { structs } = Y.decodeUpdate(given);
-      if (!relays && structs.some(({ id }) => replicaOf(id.client) !== sender.replicaId))
+      if (!relays && Y.decodeUpdate(given).structs.some(({ id }) => replicaOf(id.client) !== sender.replicaId))
         throw new Error("It holds another node's writes.");
+      await slices.pause();
       const [stamp, before] = [this.stamp, new Map(this.vector())];
       this.stamp = "";
       let keys = new Set<string>();
       const update = this.#updateOf(() => {
         keys = this.#changedKeys(() => Y.applyUpdate(this.#doc, given));
       });
-      this.#checkSince(before);
+      await this.#checkSince(before, slices);
       if (!update) this.stamp = stamp;
-      return { update, differences: this.#absorb(keys, sender) };
+      return { update, differences: await this.#absorb(keys, sender, slices) };
     } catch (cause) {
       throw badUpdate(cause);
     }
   }
 
-  #checkSince(before: ReadonlyMap<number, number>): void {
+  async #checkSince(before: ReadonlyMap<number, number>, slices: Slices): Promise<void> {
     const { store } = this.#doc;
     if (store.pendingStructs) throw new Error("It builds on writes that are not here.");
     // Every update repeats all deletions, so one that came early will come again.
@@ -175,15 +167,19 @@ export class GraphDocument {
       const from = before.get(client) ?? 0;
       const end = Y.getState(store, client);
       if (end > 2 ** 32) throw new Error("A clock is out of range.");
-      for (const struct of end > from ? structs.slice(Y.findIndexSS(structs, from)) : []) {
-        if (!(struct instanceof Y.Item) || struct.parent !== this.#map || struct.parentSub === null)
-          throw new Error("It holds something other than cells.");
-        checkKey(struct.parentSub, replicaOf(client));
-        if (struct.deleted) continue;
-        if (!(struct.content instanceof Y.ContentAny) || struct.length !== 1) throw new Error("A cell is not text.");
-        checkContent(struct.parentSub, struct.content.arr[0]);
-      }
+      const added = end > from ? structs.slice(Y.findIndexSS(structs, from)) : [];
+      const replica = replicaOf(client);
+      await slices.each(added, (struct) => this.#checkCell(struct, replica));
     }
+  }
+
+  #checkCell(struct: Y.Item | Y.GC, replica: string): void {
+    if (!(struct instanceof Y.Item) || struct.parent !== this.#map || struct.parentSub === null)
+      throw new Error("It holds something other than cells.");
+    checkKey(struct.parentSub, replica);
+    if (struct.deleted) return;
+    if (!(struct.content instanceof Y.ContentAny) || struct.length !== 1) throw new Error("A cell is not text.");
+    checkContent(struct.parentSub, struct.content.arr[0]);
   }
 
   #make(edit: Edit & { id: string }, { author, now, seen }: Writer): Difference[] {
@@ -213,9 +209,9 @@ export class GraphDocument {
   }
 
   /** Brings the view in line with these keys. An item's change is credited to its newest cell among them. */
-  #absorb(keys: ReadonlySet<string>, sender: Authorship): Difference[] {
+  async #absorb(keys: ReadonlySet<string>, sender: Authorship, slices: Slices): Promise<Difference[]> {
     const touched: Record<Target, Map<string, Cell | undefined>> = { node: new Map(), edge: new Map() };
-    for (const key of keys) {
+    await slices.each(keys, (key) => {
       const content = this.#map.get(key);
       const cell = content === undefined ? undefined : readCell(key, content);
       const [target, id] = cell ? [cell.target, cell.id] : placeOf(key);
@@ -223,10 +219,14 @@ export class GraphDocument {
       else this.view.cellsOf(target, id).delete(key);
       const newest = touched[target].get(id);
       touched[target].set(id, cell && (!newest || byTime(newest, cell) < 0) ? cell : newest);
+    });
+    const differences: Difference[][] = [];
+    for (const target of targetSchema.options) {
+      await slices.each(touched[target], ([id, cell]) =>
+        differences.push(this.view.refresh(target, id, cell ? authorshipOf(cell) : sender)),
+      );
     }
-    return targetSchema.options.flatMap((target) =>
-      [...touched[target]].flatMap(([id, cell]) => this.view.refresh(target, id, cell ? authorshipOf(cell) : sender)),
-    );
+    return differences.flat();
   }
 
   #changedKeys(change: () => void): Set<string> {

@@ -7,7 +7,8 @@ import type { Tx } from "../../kernel/log/committer.ts";
 import { shortId } from "../../platform/ids.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { type Peer, type Peers, peers } from "../../services/peers/index.ts";
-import type { GraphDocument, Outcome } from "./document.ts";
+import type { GraphDocument } from "./document.ts";
+import { Documents } from "./documents.ts";
 import {
   atLeast,
   type Clock,
@@ -19,7 +20,16 @@ import {
   targetOf,
 } from "./model.ts";
 import { Presence } from "./presence.ts";
-import { Documents, HEADER_TOPIC, type Stored, saveHeader, storedGraph } from "./storage.ts";
+import { AT_ONCE } from "./slices.ts";
+import {
+  HEADER_TOPIC,
+  type Revision,
+  revisionOf,
+  type Stored,
+  saveHeader,
+  saveRevision,
+  storedGraph,
+} from "./storage.ts";
 
 /** A graph that the caller may not read is refused exactly as one that does not exist. */
 export const noSuchGraph = (): AmbitError => new AmbitError("not_found", "There is no such graph.");
@@ -41,7 +51,7 @@ export class Graphs {
   constructor(kernel: Kernel) {
     this.#kernel = kernel;
     this.peers = kernel.use(peers);
-    this.documents = new Documents(this.peers.did, kernel.store.db);
+    this.documents = new Documents(kernel, this.peers.did);
     this.presence = new Presence(kernel);
     kernel.changes.on(HEADER_TOPIC, (id) => this.loadHeaders(id));
   }
@@ -138,24 +148,27 @@ export class Graphs {
     // Where the later value wins, keeping those that the author had not seen would only pile them up.
     const keepsUnseen = header.conflictResolution === "manual" || header.conflictResolution === "first_write_wins";
     const made = document.edit(edits, { author: caller.name, now: tx.now, seen: keepsUnseen ? seen : undefined });
-    await this.keep(tx, graph, document, made, caller.taint);
+    await this.keep(tx, graph, document, await revisionOf(graph, document, made, AT_ONCE), caller.taint);
     call.holds(header.taint);
     const items = edits.map((edit) => document.view.items[targetOf(edit)].get(edit.id) ?? null);
     return { items, version: graph.version, vectorClock: document.clock() };
   }
 
-  /** Stores a change. The graph carries its taint from then on, and subscribers hear of that first. */
+  /** Stores a change, and moves `graph` on. The graph carries its taint from then on, and subscribers hear of that first. */
   async keep(
     tx: Tx,
     graph: Stored,
     document: GraphDocument,
-    made: Outcome,
+    revision: Revision | undefined,
     brings: Taint,
     from?: string,
   ): Promise<void> {
-    const taint = mergeTaint(graph.header.taint, brings);
-    if (made.update && taint !== graph.header.taint) await saveHeader(tx, { ...graph.header, taint });
-    await this.documents.save(tx, graph, document, made);
-    if (made.update) await this.onChange(tx, graph.header, from);
+    if (revision) {
+      const taint = mergeTaint(graph.header.taint, brings);
+      if (taint !== graph.header.taint) await saveHeader(tx, { ...graph.header, taint });
+      await saveRevision(tx, graph.id, revision);
+      await this.onChange(tx, graph.header, from);
+    }
+    this.documents.hold(graph.id, Object.assign(graph, revision?.progress), document);
   }
 }

@@ -3,12 +3,11 @@ import { z } from "zod";
 import { defineAction } from "../../kernel/action.ts";
 import { OPERATOR_RECORD, plainText } from "../../kernel/actions/common.ts";
 import type { Kernel } from "../../kernel/feature.ts";
-import { mergeTaint } from "../../kernel/labels.ts";
 import { AmbitError } from "../../protocols/problem.ts";
-import { taintOf } from "../../services/peers/index.ts";
 import { graphId } from "./actions.ts";
 import { type Graphs, noSuchGraph } from "./graphs.ts";
-import { descriptionShape, MAX_UPDATE_BYTES, replicaIdOf } from "./model.ts";
+import { mergePush } from "./merging.ts";
+import { descriptionShape, replicaIdOf } from "./model.ts";
 import { toldSchema } from "./presence.ts";
 import { saveHeader, storedGraph } from "./storage.ts";
 import { base64, isPeerNode, labelsSchema, type Pulled, type Sync, vectorSchema } from "./sync.ts";
@@ -23,7 +22,6 @@ const FOR_PEERS = {
   unlisted: true,
   offeredTo: isPeerNode,
 } as const;
-const tooLarge = (): AmbitError => new AmbitError("too_large", "The update would take the graph over 22 MB.");
 
 export const replicationActions = (kernel: Kernel, graphs: Graphs, sync: Sync) => [
   defineAction({
@@ -72,27 +70,7 @@ export const replicationActions = (kernel: Kernel, graphs: Graphs, sync: Sync) =
     description: "Merge a Yjs update of your node's own writes, in base 64, into a graph.",
     input: z.object({ id: graphId, update: z.string(), labels: labelsSchema }),
     keepInput: ({ id, update }) => ({ id, characters: update.length }),
-    run: ({ id, update, labels }, call) =>
-      graphs.documents.commit(call, async (tx) => {
-        const { caller } = call;
-        const [peer, stored] = [graphs.peers.of(caller), await storedGraph(tx.db, id)];
-        const { replica, ownerBrokerId } = stored?.header ?? {};
-        const fromHome = stored && replica && replica.status !== "left" && ownerBrokerId === caller.did;
-        const graph = fromHome ? stored : await graphs.require(tx, caller, id, "write");
-        if (!peer || !(fromHome || graph.header.nodes.includes(caller.did)))
-          throw new AmbitError("conflict", "Pull the graph before you push to it.");
-        if (Buffer.byteLength(update, "base64") > MAX_UPDATE_BYTES) throw tooLarge();
-        const document = await graphs.documents.of(tx, graph);
-        const sender = {
-          replicaId: replicaIdOf(caller.did),
-          author: caller.name,
-          timestamp: new Date(tx.now).toISOString(),
-        };
-        const made = document.merge(Buffer.from(update, "base64"), sender, fromHome === true);
-        await graphs.keep(tx, graph, document, made, mergeTaint(taintOf(peer, labels), caller.taint), caller.did);
-        if (graph.base > MAX_UPDATE_BYTES) throw tooLarge();
-        return { changes: made.differences.length };
-      }),
+    run: (push, call) => mergePush(graphs, call, push, kernel.now()),
   }),
   defineAction({
     ...FOR_PEERS,

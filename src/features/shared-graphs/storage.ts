@@ -1,178 +1,183 @@
-/** Graphs in the store: a header, Yjs updates since the last snapshot, and the history. */
-import type { Call } from "../../kernel/action.ts";
+/** Graphs in the store: a header, the latest snapshot, and a record that only grows. An edit writes one row. */
 import { MEGABYTE } from "../../kernel/config/core.ts";
-import type { Step, Tx } from "../../kernel/log/committer.ts";
+import type { Tx } from "../../kernel/log/committer.ts";
 import { shortId } from "../../platform/ids.ts";
 import type { Migrations } from "../../platform/store/migrate.ts";
 import { bulkInsert, prepared } from "../../platform/store/prepared.ts";
 import type { Db, Tables } from "../../platform/store/store.ts";
 import type { GraphDocument, Outcome } from "./document.ts";
-import { type Change, type Header, MAX_GRAPH_BYTES, replicaIdOf } from "./model.ts";
+import { type Change, type Clock, type Difference, type Header, MAX_GRAPH_BYTES, replicaIdOf } from "./model.ts";
+import type { Slices } from "./slices.ts";
+
+/** A place in a graph's record. `version` counts changes and `seq` rows. No other state has had this `stamp`. */
+export interface Position {
+  version: number;
+  seq: number;
+  stamp: string;
+}
+
+/** `base` is the snapshot's size, and `bytes` adds that of the updates since. */
+type Progress = Position & { bytes: number; base: number };
 
 declare module "../../platform/store/store.ts" {
   interface Tables {
-    /** `version` counts changes, `seq` and `stamp` name the last update, and `base` is the last snapshot's size. */
-    graphs: { id: string; header: string; version: number; seq: number; stamp: string; bytes: number; base: number };
-    graph_updates: { graph: string; seq: number; stamp: string; body: Uint8Array };
-    graph_changes: { graph: string; version: number; change: string };
+    graphs: { id: string; header: string };
+    /** `changes` is a `Page`. `body` is a Yjs update, or null where a snapshot was taken in its place. */
+    graph_updates: Progress & { graph: string; body: Uint8Array | null; changes: string };
+    graph_snapshots: Position & { graph: string; body: Uint8Array };
   }
 }
 
 export const graphMigrations: Migrations = {
   async "shared-graphs-1"({ table }) {
-    const counts = { version: "bigint", seq: "bigint", bytes: "bigint", base: "bigint" } as const;
-    await table("graphs", { id: "text", header: "text", stamp: "text", ...counts }, ["id"]);
-    await table("graph_updates", { graph: "text", seq: "bigint", stamp: "text", body: "bytes" }, ["graph", "seq"]);
-    await table("graph_changes", { graph: "text", version: "bigint", change: "text" }, ["graph", "version"]);
+    const position = { graph: "text", version: "bigint", seq: "bigint", stamp: "text" } as const;
+    const update = { ...position, bytes: "bigint", base: "bigint", body: "bytes?", changes: "text" } as const;
+    await table("graphs", { id: "text", header: "text" }, ["id"]);
+    await table("graph_updates", update, ["graph", "version", "seq"]);
+    await table("graph_snapshots", { ...position, body: "bytes" }, ["graph"]);
   },
 };
 
 /** Announced with a graph's id: the first when its header changes, the second when its content does. */
 export const [HEADER_TOPIC, CONTENT_TOPIC] = ["graphs", "graph-content"];
 
-const DOCUMENTS_IN_MEMORY = 32;
 const LEAST_BYTES_TO_COMPACT = 32 * 1024;
+/** A large update's history takes several rows, so that reading a part of it does not parse the whole. */
+const CHANGES_A_ROW = 200;
+const NO_UPDATE = new Uint8Array();
 
-type Row = Tables["graphs"];
-export type Stored = Omit<Row, "header"> & { header: Header };
+export type Stored = Progress & { id: string; header: Header };
 
-const selectGraph = prepared((db, { id }: { id: string }) => db.selectFrom("graphs").selectAll().where("id", "=", id));
-const updateGraph = prepared((db, { id, version, seq, stamp, bytes, base }: Omit<Row, "header">) =>
-  db.updateTable("graphs").set({ version, seq, stamp, bytes, base }).where("id", "=", id),
-);
-const updatesFrom = prepared((db, { id, seq }: { id: string; seq: number }) =>
-  db.selectFrom("graph_updates").selectAll().where("graph", "=", id).where("seq", ">=", seq).orderBy("seq"),
-);
-const insertUpdates = bulkInsert("graph_updates", ["graph", "seq", "stamp", "body"]);
-const insertChanges = bulkInsert("graph_changes", ["graph", "version", "change"]);
+/** The changes of one row, which end at its `version`, and the DIDs of the nodes that made them. */
+interface Page {
+  readonly vectorClock: Clock;
+  readonly nodes: Record<string, string>;
+  readonly differences: readonly Difference[];
+}
 
-/** Oldest first, as JSON. */
-export const changesAfter = prepared((db, { id, after, limit }: { id: string; after: number; limit: number }) =>
+const selectGraph = prepared((db, { id }: { id: string }) =>
   db
-    .selectFrom("graph_changes")
-    .select(["version", "change"])
+    .selectFrom("graph_updates")
+    .select(["version", "seq", "stamp", "bytes", "base"])
+    .select((eb) => eb.selectFrom("graphs").select("header").where("id", "=", id).$asScalar().$notNull().as("header"))
+    .where("graph", "=", id)
+    .orderBy("version", "desc")
+    .orderBy("seq", "desc")
+    .limit((eb) => eb.lit(1)),
+);
+const pagesBetween = prepared((db, { id, after, upTo }: { id: string; after: number; upTo: number }) =>
+  db
+    .selectFrom("graph_updates")
+    .select(["version", "changes"])
     .where("graph", "=", id)
     .where("version", ">", after)
-    .orderBy("version")
-    .limit(limit),
+    .where("version", "<=", upTo)
+    .orderBy("version"),
 );
+const COLUMNS = ["graph", "version", "seq", "stamp", "bytes", "base", "body", "changes"] as const;
+const insertUpdates = bulkInsert("graph_updates", COLUMNS);
+
+/** The row at a position, and those after it. */
+export const updatesFrom = prepared((db, { id, version, seq }: { id: string; version: number; seq: number }) =>
+  db
+    .selectFrom("graph_updates")
+    .select(["version", "seq", "stamp", "body"])
+    .where("graph", "=", id)
+    .where("version", ">=", version)
+    .where("seq", ">=", seq)
+    .orderBy("version")
+    .orderBy("seq"),
+);
+
+export function snapshotOf(db: Db, id: string): Promise<Tables["graph_snapshots"] | undefined> {
+  return db.selectFrom("graph_snapshots").selectAll().where("graph", "=", id).executeTakeFirst();
+}
+
+/** Oldest first. */
+export async function changesAfter(db: Db, id: string, after: number, limit: number): Promise<Change[]> {
+  const rows = await pagesBetween(db, { id, after, upTo: after + limit + CHANGES_A_ROW });
+  const changes = rows.flatMap((row) => {
+    const { vectorClock, nodes, differences } = JSON.parse(row.changes) as Page;
+    return differences.map((difference, at): Change => {
+      const [version, brokerId] = [row.version - differences.length + 1 + at, nodes[difference.replicaId] ?? ""];
+      return { id: `${id}:${version}`, contextId: id, version, brokerId, vectorClock, ...difference };
+    });
+  });
+  return changes.filter(({ version }) => version > after && version <= after + limit);
+}
 
 export async function storedGraph(db: Db, id: string): Promise<Stored | undefined> {
   const [row] = await selectGraph(db, { id });
-  return row && { ...row, header: JSON.parse(row.header) as Header };
+  return row && { ...row, id, header: JSON.parse(row.header) as Header };
 }
 
 export async function saveHeader(tx: Tx, value: Header): Promise<Header> {
-  const header = JSON.stringify(value);
-  await tx.db
-    .insertInto("graphs")
-    .values({ id: value.id, header, version: 0, seq: 0, stamp: shortId(), bytes: 0, base: 0 })
-    .onConflict((conflict) => conflict.column("id").doUpdateSet({ header }))
-    .execute();
-  tx.announce(HEADER_TOPIC, value.id);
+  const [{ db }, { id }, header] = [tx, value, JSON.stringify(value)];
+  if (await storedGraph(db, id)) await db.updateTable("graphs").set({ header }).where("id", "=", id).execute();
+  else {
+    const changes = JSON.stringify({ vectorClock: {}, nodes: {}, differences: [] } satisfies Page);
+    const start = { graph: id, version: 0, seq: 0, stamp: shortId(), bytes: 0, base: 0, body: null, changes };
+    await db.insertInto("graphs").values({ id, header }).execute();
+    await db.insertInto("graph_updates").values(start).execute();
+  }
+  tx.announce(HEADER_TOPIC, id);
   return value;
 }
 
 export async function eraseGraph(tx: Tx, id: string): Promise<void> {
   await tx.db.deleteFrom("graphs").where("id", "=", id).execute();
-  for (const table of ["graph_updates", "graph_changes"] as const)
+  for (const table of ["graph_updates", "graph_snapshots"] as const)
     await tx.db.deleteFrom(table).where("graph", "=", id).execute();
   tx.announce(HEADER_TOPIC, id);
 }
 
-class NotLoaded extends Error {
-  readonly graph: Stored;
-
-  constructor(graph: Stored) {
-    super("A step that uses a graph's document must go through Documents.commit.");
-    this.graph = graph;
-  }
+/** What was just done to a document, ready to be stored. */
+export interface Revision {
+  readonly rows: readonly Tables["graph_updates"][];
+  readonly snapshot?: Uint8Array;
+  readonly progress: Progress;
 }
 
-/**
- * Documents in memory. They are used only inside steps, and only while their stamp is the store's, so neither a step
- * that was undone nor another process's write can leave one wrong.
- */
-export class Documents {
-  readonly #open = new Map<string, GraphDocument>();
-  readonly #loading = new Map<string, Promise<void>>();
-  readonly #did: string;
-  readonly #db: Db;
+/** Once the updates outweigh the last one. Near the limit it is sooner, since only its size says whether the graph is full. */
+function needsSnapshot({ base, bytes }: Stored, update: Uint8Array, differences: readonly Difference[]): boolean {
+  const allowed = Math.min(2 * base + LEAST_BYTES_TO_COMPACT, Math.max(MAX_GRAPH_BYTES, base + MEGABYTE));
+  const freed = base > MAX_GRAPH_BYTES && differences.some(({ type }) => type === "delete");
+  return freed || bytes + update.length > allowed;
+}
 
-  constructor(did: string, db: Db) {
-    [this.#did, this.#db] = [did, db];
-  }
+/** Gives nothing if nothing changed. It touches no database, so it can be done before the step that stores it. */
+export async function revisionOf(
+  graph: Stored,
+  document: GraphDocument,
+  { update, differences }: Outcome,
+  slices: Slices,
+): Promise<Revision | undefined> {
+  if (!update) return undefined;
+  const snapshot = needsSnapshot(graph, update, differences) ? document.snapshot() : undefined;
+  const [bytes, base] = snapshot ? [snapshot.length, snapshot.length] : [graph.bytes + update.length, graph.base];
+  const authors = new Set(differences.map(({ replicaId }) => replicaId));
+  const named = graph.header.nodes.map((did) => [replicaIdOf(did), did] as const);
+  const shared = { vectorClock: document.clock(), nodes: Object.fromEntries(named.filter(([id]) => authors.has(id))) };
+  const rows: Tables["graph_updates"][] = [];
+  let progress: Progress = graph;
+  do {
+    await slices.pause();
+    const page = differences.slice(rows.length * CHANGES_A_ROW, (rows.length + 1) * CHANGES_A_ROW);
+    progress = { version: progress.version + page.length, seq: progress.seq + 1, stamp: shortId(), bytes, base };
+    const body = snapshot ? null : Buffer.from(rows.length === 0 ? update : NO_UPDATE);
+    const changes = JSON.stringify({ ...shared, differences: page } satisfies Page);
+    rows.push({ graph: graph.id, ...progress, body, changes });
+  } while (rows.length * CHANGES_A_ROW < differences.length);
+  return { rows, snapshot, progress };
+}
 
-  /**
-   * Commits a step that uses `of`. Every writer waits for a step, so one that needs a document which is not in memory
-   * is undone, and runs again once that is loaded.
-   */
-  async commit<T>(through: Pick<Call, "commit">, step: Step<T>): Promise<T> {
-    for (;;) {
-      try {
-        return await through.commit(step);
-      } catch (error) {
-        if (!(error instanceof NotLoaded)) throw error;
-        const { id } = error.graph;
-        const loading = this.#loading.get(id) ?? this.#load(error.graph).finally(() => this.#loading.delete(id));
-        this.#loading.set(id, loading);
-        await loading;
-      }
-    }
-  }
-
-  async of({ db }: Tx, graph: Stored): Promise<GraphDocument> {
-    const { id, seq, stamp } = graph;
-    const document = this.#open.get(id);
-    this.#open.delete(id);
-    if (!document?.stamp) throw new NotLoaded(graph);
-    if (document.stamp !== stamp) {
-      const [first, ...rest] = await updatesFrom(db, { id, seq: document.seq });
-      if (first?.stamp !== document.stamp) throw new NotLoaded(graph);
-      document.catchUp(rest.map(({ body }) => body));
-      Object.assign(document, { seq, stamp });
-    }
-    this.#open.set(id, document);
-    return document;
-  }
-
-  async #load(graph: Stored): Promise<void> {
-    const { GraphDocument } = await import("./document.ts");
-    const document = new GraphDocument(replicaIdOf(this.#did), graph.header.conflictResolution);
-    const rows = await updatesFrom(this.#db, { id: graph.id, seq: 0 });
-    await document.load(rows.map(({ body }) => body));
-    const { seq, stamp } = rows.at(-1) ?? graph;
-    this.#open.set(graph.id, Object.assign(document, { seq, stamp }));
-    if (this.#open.size > DOCUMENTS_IN_MEMORY) this.#open.delete(this.#open.keys().next().value ?? "");
-  }
-
-  /** Stores what was just done to a document, and moves `graph` on. Updates are compacted once they outweigh the snapshot. */
-  async save(tx: Tx, graph: Stored, document: GraphDocument, { update, differences }: Outcome): Promise<void> {
-    const { id, header } = graph;
-    if (update) {
-      // Near the limit it is done more often, since only a snapshot's size says whether the graph is full.
-      const allowed = Math.min(
-        2 * graph.base + LEAST_BYTES_TO_COMPACT,
-        Math.max(MAX_GRAPH_BYTES, graph.base + MEGABYTE),
-      );
-      const freed = graph.base > MAX_GRAPH_BYTES && differences.some(({ type }) => type === "delete");
-      const compact = freed || graph.bytes + update.length > allowed;
-      const body = compact ? document.snapshot() : update;
-      if (compact) await tx.db.deleteFrom("graph_updates").where("graph", "=", id).execute();
-      const [vectorClock, dids] = [document.clock(), new Map(header.nodes.map((did) => [replicaIdOf(did), did]))];
-      const rows = differences.flatMap((difference) => {
-        const [version, brokerId] = [++graph.version, dids.get(difference.replicaId) ?? ""];
-        const change: Change = { id: `${id}:${version}`, contextId: id, version, brokerId, vectorClock, ...difference };
-        return [id, version, JSON.stringify(change)];
-      });
-      graph.seq++;
-      graph.stamp = shortId();
-      [graph.bytes, graph.base] = compact ? [body.length, body.length] : [graph.bytes + body.length, graph.base];
-      await insertUpdates(tx.db, [id, graph.seq, graph.stamp, Buffer.from(body)]);
-      await insertChanges(tx.db, rows);
-      await updateGraph(tx.db, graph);
-      tx.announce(CONTENT_TOPIC, id);
-    }
-    Object.assign(document, { seq: graph.seq, stamp: graph.stamp });
-  }
+export async function saveRevision(tx: Tx, id: string, { rows, snapshot, progress }: Revision): Promise<void> {
+  const values = rows.flatMap((row) => COLUMNS.map((column) => row[column]));
+  await insertUpdates(tx.db, values);
+  tx.announce(CONTENT_TOPIC, id);
+  if (!snapshot) return;
+  const { version, seq, stamp } = progress;
+  const row = { graph: id, version, seq, stamp, body: Buffer.from(snapshot) };
+  await tx.db.deleteFrom("graph_snapshots").where("graph", "=", id).execute();
+  await tx.db.insertInto("graph_snapshots").values(row).execute();
 }

@@ -23,6 +23,8 @@ function previousOf(old: Item, now: Item): Partial<Item> {
 /** The nodes and edges that a graph's cells add up to, kept current one item at a time. */
 export class View {
   readonly items: Record<Target, Map<string, Item>> = { node: new Map(), edge: new Map() };
+  /** Hears of each item that comes, changes or goes. */
+  onDifference: ((item: Item) => unknown) | undefined;
   readonly #cells: Record<Target, Map<string, Map<string, Cell>>> = { node: new Map(), edge: new Map() };
   /** By node, whether or not it exists: the edges that name it. */
   readonly #edges = new Map<string, Set<string>>();
@@ -44,12 +46,17 @@ export class View {
     return this.#cells[target].keys();
   }
 
+  /** The edges that show, from or to a node. */
+  edgesAt(id: string): Item[] {
+    return [...(this.#edges.get(id) ?? [])]
+      .flatMap((edge) => this.items.edge.get(edge) ?? [])
+      .filter(({ sourceId, targetId }) => sourceId === id || targetId === id);
+  }
+
   /** A node, its edges, and the nodes at their other ends. */
   around(id: string): { nodes: Item[]; edges: Item[] } {
     if (!this.items.node.has(id)) throw new AmbitError("not_found", `The graph has no node ${id}.`);
-    const edges = [...(this.#edges.get(id) ?? [])]
-      .flatMap((edge) => this.items.edge.get(edge) ?? [])
-      .filter(({ sourceId, targetId }) => sourceId === id || targetId === id);
+    const edges = this.edgesAt(id);
     const near = new Set([id, ...edges.flatMap(({ sourceId = "", targetId = "" }) => [sourceId, targetId])]);
     return { nodes: [...near].flatMap((node) => this.items.node.get(node) ?? []), edges };
   }
@@ -64,6 +71,7 @@ export class View {
     if (isDeepStrictEqual(old, item)) return [];
     if (item) this.items[target].set(id, item);
     else this.items[target].delete(id);
+    for (const each of [old, item]) if (each) this.onDifference?.(each);
     const own: Difference = {
       ...by,
       type: !item ? "delete" : old ? "update" : "add",

@@ -6,7 +6,6 @@ import { AUTHORITY_TOPICS } from "../../../kernel/changes.ts";
 import { MEGABYTE } from "../../../kernel/config/core.ts";
 import type { Kernel } from "../../../kernel/feature.ts";
 import type { Graphs } from "../graphs.ts";
-import type { Change } from "../model.ts";
 import { type Participant, PRESENCE_TOPIC } from "../presence.ts";
 import { CONTENT_TOPIC, changesAfter, HEADER_TOPIC, storedGraph } from "../storage.ts";
 import { changeFrame, encodeFrame, FEEDS, type Feed } from "./frames.ts";
@@ -83,13 +82,13 @@ export class Hub {
   async #pushChanges(id: string): Promise<void> {
     const [after, key, { db }] = [this.#pushed.get(id), `context:${id}`, this.kernel.store];
     if (after === undefined) return;
-    const rows = await changesAfter(db, { id, after, limit: MAX_PUSHED + 1 });
-    const tooMany = rows.length > MAX_PUSHED;
-    const version = (tooMany ? await storedGraph(db, id) : rows.at(-1))?.version ?? after;
+    const changes = await changesAfter(db, id, after, MAX_PUSHED + 1);
+    const tooMany = changes.length > MAX_PUSHED;
+    const version = (tooMany ? await storedGraph(db, id) : changes.at(-1))?.version ?? after;
     // Another process may have committed a removal or a label, and changes after it, that this one has yet to hear of.
     if (this.kernel.store.shared) await this.graphs.loadHeaders(id);
     if (this.#pushed.has(id)) this.#pushed.set(id, version);
     if (tooMany) this.#push(key, encodeFrame("context_reset", { contextId: id, version }));
-    else for (const { change } of rows) this.#push(key, changeFrame(JSON.parse(change) as Change));
+    else for (const change of changes) this.#push(key, changeFrame(change));
   }
 }
