@@ -100,8 +100,8 @@ onBothStores("the lab", (storeEnv) => {
     const file = await (await lab.get(`/posts/${SLUG}/proof.json`)).json();
     expect(file.post).toEqual(item.input);
     expect(JSON.parse(file.leaf)).toMatchObject({
-      approval: item.id,
-      detail: { digest: hash("sha256", canonicalJson(file.post)) },
+      action: "publish_post",
+      detail: { item: item.id, approvedBy: "operator", digest: hash("sha256", canonicalJson(file.post)) },
     });
     expect(
       verifyInclusion(leafHash(file.leaf), file.index, file.proof, openCheckpoint(file.checkpoint, file.key)),
@@ -229,12 +229,43 @@ test("the blog is read through the gate, and the public's allowance is not the o
   expect(await textsOf(lab, blog)).not.toContain("Two milliseconds");
   await lab.call("resume");
 
-  const read = { as: { credential: "anonymous" }, action: "list_posts", input: {}, via: "http" };
+  const logged = async () => (await lab.log({ agent: "anonymous", outcome: "succeeded" })).length;
+  const before = await logged();
+  const flood = Array.from({ length: 60 }, (_, n) => [...blog, `/blog?x=${n}`]).flat();
+  expect(new Set(await statuses(flood))).toEqual(new Set([200]));
+  expect(await statuses(["/blog?before=1", "/blog?before=99999"])).toEqual([404, 404]);
+  // Each page once, or twice if a minute ended meanwhile.
+  expect((await logged()) - before).toBeLessThanOrEqual(2 * blog.length);
+
+  await lab.apply({ ...lab.settings, lab: { ...lab.settings.lab, open: ["notebook"] } });
+  const read = { as: { credential: "anonymous" }, action: "list_branches", input: { limit: 1 }, via: "http" };
   await Promise.all(Array.from({ length: 3000 }, () => lab.kernel.gate.call(read)));
-  expect(await statuses(["/blog"])).toEqual([429]);
+  expect(await statuses(["/lab", ...blog])).toEqual([429, 200, 200, 200, 200]);
   expect((await lab.operator.http("/lab/pause", { body: {} })).status).toBe(200);
   clock.advance(120_000);
-  expect(await statuses(["/blog"])).toEqual([200]);
+  expect(await statuses(["/lab"])).toEqual([200]);
+});
+
+test("publishing passes the gate: a pause of the lab lets it through, and no other caller can make the call", async () => {
+  const lab = await startLab({ lab: SHORT, config: ASSISTANT });
+  const { id: decision } = await lab.drafted();
+  await lab.call("pause_lab");
+  await lab.approve("publish");
+  expect(await lab.log({ action: "publish_post" })).toMatchObject([{ agent: "lab", via: "job", outcome: "succeeded" }]);
+  expect((await refusal((await lab.agent("all")).call("publish_post", { decision }))).code).toBe("forbidden");
+  expect(await lab.call("list_posts")).toHaveLength(1);
+});
+
+test("a policy can forbid publishing, and the branch is told", async () => {
+  const files = { "policy.cedar": 'forbid (principal, action == Action::"publish_post", resource);' };
+  const lab = await startLab({ lab: SHORT, config: { policies: ["policy.cedar"] }, files });
+  await lab.drafted();
+  await lab.approve("publish");
+  expect((await lab.branch()).messages.at(-1)).toMatchObject({
+    role: "notice",
+    text: expect.stringMatching(/^publish: /),
+  });
+  expect((await lab.get("/blog")).status).toBe(404);
 });
 
 test("no agent, visitor or model can publish or modify the lab, and its notebook is private until opened", async () => {

@@ -139,7 +139,11 @@ export function driving(node, lab) {
       await soon(async () => (await items(kind)).length).toBeGreaterThan(0);
       return (await items(kind))[0];
     },
-    approve: async (kind) => call("approve", { id: (await self.pending(kind)).id }),
+    async approve(kind) {
+      const approved = await call("approve", { id: (await self.pending(kind)).id });
+      await soon(async () => (await call("get_status")).working).not.toContain("publish");
+      return approved;
+    },
     /** From a mission to a draft in the inbox. */
     async drafted(more) {
       await self.begin(more);

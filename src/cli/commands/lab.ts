@@ -1,14 +1,39 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { type Command, InvalidArgumentError } from "commander";
-import { table, wholeNumber } from "../output.ts";
-import { inProject } from "../project.ts";
+import { visibleLine } from "../../protocols/text.ts";
+import { say, table, wholeNumber } from "../output.ts";
+import { inProject, type Project } from "../project.ts";
+
+const POLL_MS = 250;
 
 const dollars = (amount: number): string => `$${amount.toFixed(2)}`;
 
 function amount(text: string): number {
   if (!/^\$?\d+(\.\d+)?$/.test(text)) throw new InvalidArgumentError("Give an amount in dollars, such as 2.50.");
   return Number(text.replace("$", ""));
+}
+
+/** Prints each new entry of the feed, until the lab has nothing left that it can do by itself. */
+async function wait(project: Project): Promise<void> {
+  const client = project.client();
+  let after = (await client.call("get_status", {})).events;
+  for (;;) {
+    const { working, state } = await client.call("get_status", {});
+    const { entries, next } = await client.call("get_feed", { after, limit: 500 });
+    after = entries.at(-1)?.seq ?? after;
+    if (!project.json && entries.length > 0) say(table(entries.map(({ seq, summary }) => [seq, summary])));
+    if (next !== undefined) continue;
+    if (working.length === 0 || state !== "live") break;
+    await sleep(POLL_MS);
+  }
+  const [latest] = (await client.call("get_feed", { limit: 1 })).entries;
+  project.print(await client.call("get_pending_decisions", {}), (pending) =>
+    pending.length === 0
+      ? `Nothing waits for you. Last: ${visibleLine(latest?.summary ?? "the lab has no mission.")}`
+      : `${table(pending.map(({ id, title }) => [id, `Asks to ${title}`]))}\nRead them with: ambit inbox`,
+  );
 }
 
 function steeringCommands(lab: Command): void {
@@ -20,10 +45,7 @@ function steeringCommands(lab: Command): void {
       inProject(async (project, target: string, { mission }: { mission: string }) => {
         const where = target.includes("/") ? { url: target } : { source: target };
         const started = await project.client().call("start_lab_mission", { ...where, mission });
-        project.print(
-          started,
-          ({ id }) => `Mission ${id} has begun. Follow it with: ambit lab feed\nIts decisions come to: ambit inbox`,
-        );
+        project.print(started, ({ id }) => `Mission ${id} has begun. Follow it with: ambit lab wait`);
       }),
     );
   lab
@@ -135,6 +157,10 @@ function readingCommands(lab: Command): void {
         });
       }),
     );
+  lab
+    .command("wait")
+    .description("follow the lab until it needs you, or has nothing left to do")
+    .action(inProject(wait));
   lab
     .command("feed")
     .description("what the lab has done lately")

@@ -1,59 +1,17 @@
-/** The effects of the inbox's decisions. This is the only place that publishes or puts a new seam into force. */
-import { hash } from "node:crypto";
-import { publicUrl } from "../../kernel/config/server.ts";
+/** The effects of the inbox's decisions. This is the only place that lets a post be published, or puts a new seam into force. */
 import type { DecisionHandler } from "../../kernel/inbox/inbox.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
-import { newId } from "../../platform/ids.ts";
-import { canonicalJson } from "../../protocols/jcs.ts";
-import { publications } from "../../services/publications/index.ts";
 import { close, direct, findingsByIds, findingsOf } from "./branches.ts";
 import { accept, DRAFT_SLOT, mark, orderDraft } from "./editorial.ts";
 import { getObject, listObjects } from "./journal.ts";
 import type { Lab } from "./lab.ts";
-import type { LabObject, PublicPost } from "./objects.ts";
+import type { LabObject } from "./objects.ts";
 import type { DecisionKind } from "./proposals.ts";
 import { checkSeam } from "./seams.ts";
 import { syncCap } from "./standing.ts";
 
 type Decision = LabObject<"decision"> & { readonly resolvedBy: string };
 type Effect = (lab: Lab, tx: Tx, decision: Decision) => Promise<unknown>;
-
-async function freeSlug(tx: Tx, title: string): Promise<string> {
-  const words = title
-    .normalize("NFKD")
-    .replace(/\p{M}|['’]/gu, "")
-    .toLowerCase()
-    .match(/[a-z0-9]+/g) ?? ["post"];
-  const stem = words.join("-").slice(0, 80).replace(/-$/, "");
-  for (let copy = 1; ; copy++) {
-    const slug = copy === 1 ? stem : `${stem}-${copy}`;
-    if ((await listObjects(tx.db, "post", { key: slug })).length === 0) return slug;
-  }
-}
-
-async function publish(lab: Lab, tx: Tx, draft: LabObject<"artifact">, decision: Decision): Promise<void> {
-  const { kernel } = lab;
-  const post = draft.post as PublicPost;
-  const [slug, trace, digest] = [await freeSlug(tx, post.title), newId(), hash("sha256", canonicalJson(post))];
-  const by = decision.resolvedBy;
-  const place = { mission: draft.mission, branch: draft.branch, key: slug, kind: post.kind, status: "published" };
-  const fields = { ...place, post, digest, trace, decision: decision.id, approvedBy: by, changed: [] };
-  const { at } = await lab.journal.create(tx, "post", fields, `Published: ${post.title}`, by);
-  // The approval's own entry names only the inbox item. This one binds it to the content, for the post's proof.
-  tx.append({
-    id: trace,
-    agent: by,
-    kind: "person",
-    action: "publish_post",
-    decision: "allow",
-    outcome: "succeeded",
-    approval: decision.id,
-    config: kernel.config.version,
-    detail: { digest, slug },
-  });
-  const url = `${publicUrl(kernel)}/posts/${slug}`;
-  await kernel.use(publications).announce(tx, { title: post.title, summary: post.summary, slug, url, publishedAt: at });
-}
 
 /** `content` is null at version 0, so that the default applies even if it changes. */
 export async function adopt(lab: Lab, tx: Tx, name: string, version: number, content: string | null, by: string) {
@@ -88,7 +46,8 @@ const EFFECTS: Readonly<Record<DecisionKind, Effect>> = {
   async publish(lab, tx, decision) {
     const draft = await settleArtifact(lab, tx, decision);
     await lab.queues.draft.wakeWaiting(tx, DRAFT_SLOT);
-    if (decision.status === "approved") return publish(lab, tx, draft, decision);
+    const order = { mission: draft.mission, branch: draft.branch, subject: decision.id };
+    if (decision.status === "approved") return lab.order(tx, "publish", order, decision.id);
     if (!decision.resolution) return;
     const directions = [...(draft.directions ?? []), decision.resolution];
     const findings = await findingsByIds(tx.db, draft.evidence ?? []);

@@ -7,6 +7,8 @@ import { AmbitError } from "../../protocols/problem.ts";
 import type { LabObject, ObjectType, Place, Shapes } from "./objects.ts";
 
 export const LAB_TOPIC = "lab";
+/** Announced when a post is published or flagged. */
+export const POSTS_TOPIC = "lab-posts";
 /** The agent that the lab runs as. */
 export const LAB = "lab";
 
@@ -168,6 +170,7 @@ export class Journal {
       .values({ ...row, body })
       .execute();
     tx.announce(LAB_TOPIC);
+    if (type === "post") tx.announce(POSTS_TOPIC);
     return (await project(tx.db, JSON.parse(body))) as LabObject<Type>;
   }
 }

@@ -6,6 +6,7 @@ import type { Db } from "../../platform/store/store.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { clip } from "../../protocols/text.ts";
 import { deferralFor, GiveUp, type Job, jobs, type Queue } from "../../services/jobs/index.ts";
+import { NOBODY } from "../../services/jobs/table.ts";
 import type { Submit } from "../../services/tasks/index.ts";
 import { type ThreadMessage, type Threads, threads } from "../../services/threads/index.ts";
 import { getObject, Journal, LAB, listObjects } from "./journal.ts";
@@ -22,12 +23,18 @@ export const BEHAVIOURS = {
   code: "Starts a code task in an enclave.",
   interpret: "Says what a task's outcome means, and puts it in the inbox.",
   draft: "Writes a post, checks its citations, and proposes it.",
+  publish: "Publishes an approved draft.",
   answer: "Replies in a branch's thread.",
   seam: "Writes a new version of a prompt, the charter or a setting, and proposes it.",
   submit: "Opens a pull request for an approved code change.",
 } as const;
 
 export type BehaviourName = keyof typeof BEHAVIOURS;
+
+const jobKind = (name: BehaviourName): string => `lab-${name}`;
+
+/** A person waits for these, so a pause of the lab does not hold them. */
+const isVoiced = (name: BehaviourName): boolean => name === "answer" || name === "publish";
 
 /** A job's payload. */
 export interface Order {
@@ -67,7 +74,7 @@ export class Lab {
     [this.kernel, this.journal, this.threads] = [kernel, new Journal(kernel.secrets), kernel.use(threads)];
     const queueFor = (name: BehaviourName): Queue<Order> =>
       kernel.use(jobs).register<Order>({
-        name: `lab-${name}`,
+        name: jobKind(name),
         concurrency: name === "research" || name === "answer" ? 2 : 1,
         attempts: 3,
         run: (job) => this.#run(name, job),
@@ -93,10 +100,23 @@ export class Lab {
     return Seams.load(db, this.kernel.config);
   }
 
-  /** While an order with this key waits or runs, another is not added. A pause holds everything but answers. */
+  /** While an order with this key waits or runs, another is not added. */
   order(tx: Tx, name: BehaviourName, order: Omit<Order, "id">, key?: string): Promise<boolean> {
-    const agent = name === "answer" ? undefined : LAB;
+    const agent = isVoiced(name) ? undefined : LAB;
     return this.queues[name].enqueue(tx, { payload: { ...order, id: newId() }, key, agent });
+  }
+
+  /** The behaviours that are running or due. Those that wait for a person, a cap or a retry are not among them. */
+  async working(db: Db): Promise<BehaviourName[]> {
+    const names = Object.keys(BEHAVIOURS) as BehaviourName[];
+    const kinds = await db
+      .selectFrom("jobs")
+      .select("kind")
+      .distinct()
+      .where("kind", "in", names.map(jobKind))
+      .where((eb) => eb("owner", "!=", NOBODY).or("run_at", "<=", this.kernel.now()))
+      .execute();
+    return names.filter((name) => kinds.some(({ kind }) => kind === jobKind(name)));
   }
 
   /** Posts as the lab. The role `notice` is for what the node itself confirms. */
@@ -138,7 +158,7 @@ export class Lab {
     const { db } = this.kernel.store;
     try {
       const mission = await getObject(db, job.payload.mission, "mission");
-      const credential = await job.commit((tx) => credentialFor(tx, mission, name === "answer" ? "voice" : "mind"));
+      const credential = await job.commit((tx) => credentialFor(tx, mission, isVoiced(name) ? "voice" : "mind"));
       const { behaviours } = await import("./behaviours/index.ts");
       const last = await behaviours[name](new Shift(this, job, mission, await this.seams(db), credential));
       return async (tx) => {

@@ -13,7 +13,7 @@ import type { LabObject, Mission } from "./objects.ts";
 import { Seams } from "./seams.ts";
 import { CALLS_PER_DAY, CEILING_USD } from "./settings.ts";
 
-/** `mind` reads and asks models, `voice` answers even in a pause, and `hands` is the parent of sandboxed runs. */
+/** `mind` reads and asks models, `voice` answers and publishes even in a pause, and `hands` is the parent of sandboxed runs. */
 export type Faculty = "mind" | "voice" | "hands";
 
 const PRINCIPAL = { kind: "agent", name: LAB, roles: [] } as const;
@@ -23,6 +23,8 @@ export const nextUtcDay = (now: number): number => (Math.floor(now / DAY_MS) + 1
 
 /** Only the node chooses a credential's id, so nobody else can pass for the lab. */
 export const isLabMind = (caller: Caller): boolean => caller.run.startsWith("lab-mind-");
+
+export const isLabVoice = (caller: Caller): boolean => caller.run.startsWith("lab-voice-");
 
 /** The lab as a member of threads and a reader of sources. It cannot call. */
 export const labCaller = ({ identity, config }: Kernel): Caller =>

@@ -9,7 +9,8 @@ import type { Fetched, Fetcher, Manners } from "../crawl/fetcher.ts";
 import { addressOf } from "../crawl/urls.ts";
 import { getObject } from "../journal.ts";
 import type { Lab } from "../lab.ts";
-import { isLabMind } from "../standing.ts";
+import { publish } from "../publishing.ts";
+import { isLabMind, isLabVoice } from "../standing.ts";
 
 /** They cost no model call, and `lab_pages` keeps what they read. */
 const OWN = { group: "lab-own", unlisted: true, offeredTo: isLabMind, cost: () => ({}) } as const;
@@ -21,8 +22,8 @@ export const webAddress = z
   .refine((text) => addressOf(text) !== undefined, "Give an http or https address, with no password in it");
 
 /** A role's wildcard offers every action, so the handlers ask again. */
-function requireLab({ caller }: Call): void {
-  if (!isLabMind(caller)) throw new AmbitError("forbidden", "Only the lab itself takes this step.");
+function requireLab({ caller }: Call, isLab = isLabMind): void {
+  if (!isLab(caller)) throw new AmbitError("forbidden", "Only the lab itself takes this step.");
 }
 
 export function ownActions(lab: Lab, onStop: (stop: () => void) => void) {
@@ -96,6 +97,20 @@ export function ownActions(lab: Lab, onStop: (stop: () => void) => void) {
         const bytes = (await lab.seams(db)).setting("pageKilobytes") * 1024;
         const { text } = await kernel.use(sources).read(call, path, { bytes });
         return { url: path, title: /^# (.+)/m.exec(text)?.[1] ?? "", text, links: [] };
+      },
+    }),
+    defineAction({
+      ...OWN,
+      name: "publish_post",
+      actionType: "Report",
+      // Not `egress`, which after a confidential source would ask again about the very text that was just approved.
+      effect: "record",
+      offeredTo: isLabVoice,
+      description: "Publish a draft that a person has approved.",
+      input: z.object({ decision: idSchema }),
+      run({ decision }, call) {
+        requireLab(call, isLabVoice);
+        return call.commit((tx) => publish(lab, tx, call, decision));
       },
     }),
     defineAction({

@@ -14,7 +14,10 @@ import { openToPublic, publicAllowance, View } from "./view.ts";
 const READ = { group: LAB, actionType: "Observe", effect: "read", whilePaused: true, keepResult: () => ({}) } as const;
 const NOTEBOOK = { ...READ, offeredTo: openToPublic } as const;
 /** A person approved each post for the public. */
-const BLOG = { ...READ, offeredTo: ({ kind }: Caller) => kind === "anonymous" } as const;
+const BLOG = {
+  ...READ,
+  offeredTo: ({ kind }: Caller) => kind === "anonymous",
+} as const;
 
 const limit = z.int().min(1).max(500).default(50);
 const position = z.int().min(0).optional();
@@ -57,6 +60,7 @@ export function readingActions(lab: Lab) {
           state: kernel.controls.stateOf([LAB]) ?? "live",
           store: kernel.store.dialect,
           events: await lastEvent(db),
+          working: await lab.working(db),
           pendingDecisions: counts.decision?.pending ?? 0,
           ...(await spending(db, kernel)),
           missions: await view.list("mission"),
@@ -213,5 +217,8 @@ export function readingActions(lab: Lab) {
         return request<unknown>("GET", GITHUB_PATHS[op], op === "file" ? { path, ref } : {});
       },
     }),
-  ].map((action) => ({ ...action, accounts: publicAllowance }));
+  ].map((action) => ({
+    ...action,
+    accounts: publicAllowance(action.offeredTo === openToPublic ? "notebook" : "blog"),
+  }));
 }

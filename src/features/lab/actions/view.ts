@@ -21,11 +21,11 @@ const isOpen = (caller: Caller, part: "notebook" | "chat"): boolean =>
 /** For `offeredTo`. */
 export const openToPublic = (caller: Caller): boolean => caller.kind === "anonymous" && isOpen(caller, "notebook");
 
-/** Each read is a log entry, so the public shares one allowance. Nobody with a token draws on it. */
-const PUBLIC: Account = { id: "lab:public", budget: { callsPerMinute: 3000 } };
-
-/** For `accounts`. */
-export const publicAllowance = (_: unknown, { kind }: Caller): Account[] => (kind === "anonymous" ? [PUBLIC] : []);
+/** For `accounts`. Each read is a log entry, so the public has an allowance. Nobody with a token draws on it. */
+export const publicAllowance =
+  (part: "blog" | "notebook") =>
+  (_: unknown, { kind }: Caller): Account[] =>
+    kind === "anonymous" ? [{ id: `lab:${part}`, budget: { callsPerMinute: 3000 } }] : [];
 
 export class View {
   readonly hidden: string[];

@@ -122,3 +122,8 @@ export const draft: Behaviour = async (shift) => {
     retry = { previous: written.body, faults: verdict.faults };
   }
 };
+
+export const publish: Behaviour = async (shift) => {
+  await shift.call("publish_post", { decision: shift.order.subject });
+  return () => {};
+};

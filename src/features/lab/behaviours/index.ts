@@ -1,7 +1,7 @@
 /** Loaded when the first job runs. */
 import type { Behaviour, BehaviourName } from "../lab.ts";
 import { code, submit } from "./code.ts";
-import { draft } from "./draft.ts";
+import { draft, publish } from "./draft.ts";
 import { ingest } from "./ingest.ts";
 import { interpret } from "./interpret.ts";
 import { plan } from "./plan.ts";
@@ -15,6 +15,7 @@ export const behaviours: Readonly<Record<BehaviourName, Behaviour>> = {
   code,
   interpret,
   draft,
+  publish,
   answer,
   seam,
   submit,

@@ -3,12 +3,11 @@ import { z } from "zod";
 import { type Actions, parseInput } from "../../../kernel/action.ts";
 import type { Parts } from "../../../kernel/feature.ts";
 import { unauthenticated } from "../../../kernel/identity/caller.ts";
-import { AS_ANONYMOUS } from "../../../kernel/identity/identity.ts";
 import { jsonBody, queryInput, type RouteContext, resultFor } from "../../../kernel/routes.ts";
 import { openToPublic } from "../actions/view.ts";
-import { LAB_TOPIC, listObjects, noSuch } from "../journal.ts";
+import { LAB_TOPIC, noSuch } from "../journal.ts";
 import type { Lab } from "../lab.ts";
-import type { Listing, Published } from "./posts.ts";
+import { blogRoutes, HEADERS } from "./blog-routes.ts";
 
 const NUMBERS = ["cursor", "after", "before", "limit"];
 const READS = {
@@ -23,9 +22,7 @@ const READS = {
   "/summary": "get_status",
   "/graph": "get_lab_graph",
 };
-const SLUG = /^[a-z0-9-]{1,100}$/;
 const STREAM_MS = 300_000;
-const HEADERS = { "x-content-type-options": "nosniff", "content-security-policy": "frame-ancestors 'none'" };
 
 const chatBody = z.strictObject({ branch_id: z.string(), content: z.string() });
 const decisionBody = z.strictObject({
@@ -66,48 +63,9 @@ async function stream({ kernel }: Lab, c: RouteContext): Promise<Response> {
 }
 
 export function labRoutes(lab: Lab): Pick<Parts, "routes" | "publicRoutes"> {
-  const { kernel } = lab;
-  const blog = () => import("./blog.ts");
-  /** The blog is the same for everyone. An address with nothing behind it is no call, and so no log entry. */
-  const published = async (key?: string): Promise<boolean> =>
-    (await listObjects(kernel.store.db, "post", { key, limit: 1 })).length > 0;
-  const post = async (c: RouteContext): Promise<Published> => {
-    const slug = c.req.param("slug") ?? "";
-    if (!SLUG.test(slug) || !(await published(slug))) throw noSuch("post", "at this address");
-    return (await resultFor(c, "get_post", { slug }, { as: AS_ANONYMOUS })) as Published;
-  };
-  /** Until something is published there is no blog, and so no word of the node's name. */
-  const posts = async (c: RouteContext, before?: number): Promise<Listing[]> => {
-    if (!lab.settings.open.includes("notebook") && !(await published())) throw noSuch("post", "yet");
-    const page = { before, limit: (await blog()).POSTS_A_PAGE };
-    return (await resultFor(c, "list_posts", page, { as: AS_ANONYMOUS })) as Listing[];
-  };
   return {
     publicRoutes(app) {
-      app.get("/blog", async (c) => {
-        const found = await posts(c, Number(/^\d{1,15}$/.exec(c.req.query("before") ?? "")?.[0]) || undefined);
-        const { indexPage, POSTS_A_PAGE } = await blog();
-        const older = found.length === POSTS_A_PAGE ? `/blog?before=${found.at(-1)?.seq}` : undefined;
-        return c.html(await indexPage(lab, found, older), 200, HEADERS);
-      });
-      app.get("/posts/:slug", async (c) => {
-        const found = await post(c);
-        return c.html(await (await blog()).postPage(lab, found), 200, HEADERS);
-      });
-      app.get("/posts/:slug/proof.json", async (c) => {
-        const found = await post(c);
-        return c.body(await (await blog()).proofFile(lab, found), 200, {
-          ...HEADERS,
-          "content-type": "application/json",
-        });
-      });
-      app.get("/feed.xml", async (c) => {
-        const found = await posts(c);
-        return c.body((await blog()).feedOf(lab, found), 200, {
-          ...HEADERS,
-          "content-type": "application/rss+xml; charset=utf-8",
-        });
-      });
+      blogRoutes(lab, app);
       app.get("/lab", async (c) => {
         // A browser's session belongs to the console, which has the notebook too.
         if (isShutOut(c) && c.req.header("accept")?.includes("text/html"))
