@@ -50,6 +50,38 @@ const MAILS = {
   Grüße: ["", { Subject: "=?iso-8859-1?Q?Gr=FC=DFe?=" }],
 };
 
+const lines = (...each) => each.join("\r\n");
+const header = (from, sent, subject) => [
+  `${from} ${ADDRESS} <${ADDRESS}>`,
+  `${sent} 2 Jan 2027 10:00`,
+  `${subject} Hi`,
+];
+const FORWARD = "Read this\n\n-----Original Message-----\nFrom: Ann <ann@example.net>\nSent: Monday\n\nThe offer";
+const NOTES = `Two lists\n${"_".repeat(30)}\nNote: the second`;
+
+/** By the text that each should give. */
+const REPLIES = {
+  Outlook: [lines("Outlook", "", ...header("From:", "Sent:", "Subject:"), "", "Shall I?")],
+  "Outlook on the web": [
+    lines("Outlook on the web", "_".repeat(32), ...header("From:", "Sent:", "Subject:"), "Shall I?"),
+  ],
+  Ja: [lines("Ja", "", "-----Ursprüngliche Nachricht-----", ...header("Von:", "Gesendet:", "Betreff:"), "Soll ich?")],
+  Oui: [lines("Oui", "", ...header("De :", "Envoyé :", "Objet :"), "", "Dois-je ?")],
+  Yahoo: [lines(" Yahoo", `    On Saturday, 2 January 2027 at 10:00:00 GMT, <${ADDRESS}> wrote:  `, " ", " Shall I?")],
+  好的: [lines("好的", "", `<${ADDRESS}> 于2027年1月2日周六 10:00写道：`, "", "> Shall I?")],
+  Apple: [lines("Apple", "", `> On 2 Jan 2027, at 10:00, ${ADDRESS} wrote:`, "> ", "> \ufeffShall I?")],
+  "One long line from Thunderbird": [
+    lines("One long line ", "from Thunderbird", "", `On 02/01/2027 10:00, ${ADDRESS} wrote:`, "> Shall I?"),
+    typed("text/plain; charset=UTF-8; format=flowed"),
+  ],
+  "Outlook in HTML": [
+    `<p>Outlook in HTML</p><hr><div><b>From:</b> ${ADDRESS}<br><b>Sent:</b> Saturday<br><b>Subject:</b> Hi</div><p>Shall I?</p>`,
+    typed("text/html"),
+  ],
+  [FORWARD]: [FORWARD],
+  [NOTES]: [NOTES],
+};
+
 describe.skipIf(!DOVECOT)("email", () => {
   test("multipart, HTML-only, quoted and non-UTF-8 mail gives what was written, and is answered in its thread", async () => {
     const service = await email();
@@ -115,6 +147,41 @@ describe.skipIf(!DOVECOT)("email", () => {
     await node.operator.call("reply_on_channel", { thread, text: "Bcc: x@example.net\n.\nAn answer" });
     const answer = await delivered(service, "An answer");
     expect([answer.room, answer.raw.headers.has("bcc")]).toEqual([service.owner, false]);
+  });
+
+  test("replies give what was written, as each client lays them out", async () => {
+    const service = await email();
+    const node = await linkedNode(service);
+    for (const [body, headers] of Object.values(REPLIES)) await service.say(service.owner, body, headers);
+    await expect.poll(() => messages(node)).toHaveLength(Object.keys(REPLIES).length);
+    expect((await messages(node)).map(({ text }) => text)).toEqual(Object.keys(REPLIES));
+  });
+
+  test("an id that a copied reply has shown to someone else proves nothing more", async () => {
+    const service = await email();
+    const node = await linkedNode(service);
+    await service.say(service.owner, "With a copy", { Cc: `A friend <${service.stranger}>` });
+    await service.say(service.owner, "Forged by the friend");
+    const { role, thread } = await arrived(node, "With a copy");
+    expect([role, (await arrived(node, "Forged by the friend")).role]).toEqual(["user", "stranger"]);
+    await node.operator.call("reply_on_channel", { thread, text: "Only to you" });
+    await service.say(service.owner, "Mine", { References: (await delivered(service, "Only to you")).raw.messageId });
+    expect((await arrived(node, "Mine")).role).toBe("user");
+  });
+
+  test("after kill -9, a mail that the provider has filed as sent is not sent again", async () => {
+    const service = await email();
+    await service.fileSentMail();
+    const project = projectOn(service);
+    const first = await project.serve();
+    service.hangs = true;
+    await first.operator.call("send_channel_message", { channel: "chat", text: "Once", to: service.owner });
+    await delivered(service, "Once");
+    await first.stop("SIGKILL");
+    service.hangs = false;
+    const second = await project.start();
+    await expect.poll(() => stateOf(second)).toMatchObject({ waiting: 0 });
+    expect(service.sent).toHaveLength(1);
   });
 
   test("bounces, lists and the node's own mail are left out, and a responder that hides stops counting as the owner", async () => {

@@ -119,6 +119,62 @@ test("Slack's history gives first messages, thread replies and mentions from a t
   expect(texts.sort()).toEqual(["A first message", "A mention", "A question", "Another", "In its thread"]);
 });
 
+test("Slack's history gives a reply in a thread that began weeks ago", async () => {
+  const service = await slack();
+  const { ts } = service.say(service.owner, "Long ago", { ts: "1700000000.000001" });
+  const node = await linkedNode(service);
+  service.say(service.owner, "Taken up again", { thread_ts: ts });
+  await arrived(node, "Taken up again");
+  service.silent = true;
+  service.say(service.owner, "While away", { thread_ts: ts });
+  service.drop();
+  expect((await arrived(node, "While away")).thread).toBe((await arrived(node, "Taken up again")).thread);
+});
+
+test("Discord's history gives first mentions in a server's channels and threads from a time away", async () => {
+  const service = await discord();
+  const first = await linkedNode(service);
+  await first.stop();
+  service.say(service.stranger, "Not for the node", { channel_id: "50", guild_id: "6" });
+  service.sayInGroup(service.owner, "In a new channel", "50");
+  service.sayInGroup(service.owner, "In a thread", "51");
+  const node = await first.project.start();
+  await arrived(node, "In a thread");
+  expect((await messages(node)).map(({ text }) => text).sort()).toEqual(["In a new channel", "In a thread"]);
+});
+
+test("a request is not shown in a Matrix room that others have joined since it was linked", async () => {
+  const service = await matrix();
+  const node = await linkedNode(service);
+  service.crowded = true;
+  await heldCall(node, "The private argument");
+  await expect.poll(async () => (await stateOf(node)).problem?.message).toMatch(/Others have joined/);
+  expect(JSON.stringify(service.sent)).not.toContain("The private argument");
+});
+
+test("in a group the assistant is given no memories, and a reply for which it recalled some waits", async () => {
+  const service = await matrix();
+  const model = await startModelServer(({ prompt, system, turn }) =>
+    prompt.includes("Look it up") && turn === 1
+      ? { calls: [{ name: "recall", input: { query: "door" } }] }
+      : { text: `${prompt.includes("Look it up") ? "Looked up" : "Told"}: ${system.includes("4711")}` },
+  );
+  const config = {
+    models: { default: model.model("anthropic") },
+    roles: { helper: { allow: ["@memory"] } },
+    agents: { assistant: { roles: ["helper"] } },
+  };
+  const node = await linkedNode(service, { config });
+  await (await node.agent("assistant")).call("remember", { content: "The door code is 4711", type: "preference" });
+  service.say(service.owner, "The door code?");
+  await delivered(service, "Told: true");
+  service.sayInGroup(service.owner, "The door code?");
+  await delivered(service, "Told: false");
+  service.sayInGroup(service.owner, "Look it up");
+  await expect.poll(() => node.operator.call("list_inbox")).toMatchObject([{ action: "send_channel_reply" }]);
+  expect(service.sent.filter(({ room }) => room.includes("group"))).toHaveLength(1);
+});
+
 test.each(Object.entries({ slack, discord }))(
   "%s catches up on more rooms than its rate limit allows at once",
   async (_, start) => {

@@ -39,6 +39,8 @@ export interface Received {
   readonly from: "owner" | "stranger";
   readonly account: string;
   readonly id: string;
+  /** Others read the room that it came from, and so will read the answer. */
+  readonly inGroup?: true;
 }
 
 export const place = z.object({
@@ -116,7 +118,12 @@ export function receiveAction(kernel: Kernel, registry: Registry, post: Post): R
         const { seq } = await store.post<Received>(tx, caller, opened.id, {
           role: owner ? "user" : "stranger",
           text: clip(message.text, LONGEST_INBOUND).toWellFormed(),
-          data: { from: owner ? "owner" : "stranger", account: message.account, id: message.id },
+          data: {
+            from: owner ? "owner" : "stranger",
+            account: message.account,
+            id: message.id,
+            inGroup: !message.direct || undefined,
+          },
           key: message.id,
           taint: owner ? CLEAN : UNTRUSTED,
         });

@@ -13,7 +13,7 @@ async function loadDriver(channel: Channel, world: Surroundings): Promise<Driver
     case "slack":
       return (await import("./drivers/slack.ts")).slackDriver(channel, world);
     case "discord":
-      return (await import("./drivers/discord.ts")).discordDriver(channel);
+      return (await import("./drivers/discord.ts")).discordDriver(channel, world);
     case "matrix":
       return (await import("./drivers/matrix.ts")).matrixDriver(channel, world);
     case "email":

@@ -33,6 +33,8 @@ const VIA = "assistant";
 const [HISTORY_MESSAGES, RECALLED] = [100, 8];
 const INTERRUPTED = "The node stopped while I was using tools. Check what was done before you ask again.";
 
+const CONFIDENTIAL: Taint = { labels: ["confidential"], readers: [] };
+
 const runKey = ({ thread, agent }: Turn): string => `conversation:${thread}:${agent}`;
 
 export class Assistant {
@@ -87,18 +89,18 @@ export class Assistant {
     const terms = { principal, runKey: runKey(job.payload), usesModels: true, note: `conversation ${thread}` };
     const as = { credential: await job.commit((tx) => issueCredential(tx, terms)) };
     const caller = async (): Promise<Caller> => this.#kernel.identity.authenticate(as);
-    const ending = async (role: string, text: string, data: MessageData): Promise<Step<unknown>> => {
+    const ending = async (role: string, text: string, data: MessageData, taint?: Taint): Promise<Step<unknown>> => {
       // Asked anew, so that the message carries the labels of all that the run has read.
       const author = await caller();
-      return (tx) => this.#conclude(tx, author, thread, { role, text, data: { ...data, answers: asked } });
+      return (tx) => this.#conclude(tx, author, thread, { role, text, data: { ...data, answers: asked }, taint });
     };
     if (acting) return ending("system", INTERRUPTED, { code: "interrupted" });
     const draft: Draft = { text: "", tools: [], revision: ++this.#revision };
     this.drafts.set(thread, draft);
     try {
       const asker = { as, via: VIA, detail: { conversation: thread }, cancellation: job.cancellation };
-      const { text, data } = await this.#reply(job, await caller(), asker, asked, draft);
-      return await ending("assistant", text, data);
+      const { text, data, taint } = await this.#reply(job, await caller(), asker, asked, draft);
+      return await ending("assistant", text, data, taint);
     } catch (error) {
       // The node is stopping. The next start, or another replica, takes it up.
       if (this.#kernel.gate.closed) throw new Deferral({ ms: 1000 });
@@ -122,7 +124,9 @@ export class Assistant {
     const page = { after: Math.max(0, asked - HISTORY_MESSAGES), limit: 2 * HISTORY_MESSAGES };
     const messages = await this.#threads.messages<MessageData>({ caller, holds }, thread, page);
     if (read !== CLEAN) await job.commit((tx) => labelRun(tx, caller.run, read));
-    const memories = await this.#recall(caller, asker, messages.find(({ seq }) => seq === asked)?.text ?? "");
+    const question = messages.find(({ seq }) => seq === asked);
+    const inGroup = question?.data?.inGroup === true;
+    const memories = inGroup ? [] : await this.#recall(caller, asker, question?.text ?? "");
     const show = (change: Partial<Draft>): void => {
       Object.assign(draft, change, { revision: ++this.#revision });
       this.progress.emit(thread);
@@ -132,7 +136,7 @@ export class Assistant {
       ...asker,
       model,
       maxTurns,
-      system: systemPrompt(kernel.config, kernel.now(), memories),
+      system: systemPrompt(kernel.config, kernel.now(), memories, inGroup),
       messages: historyOf(messages, asked),
       onText: (piece) => show({ text: draft.text + piece }),
       onRetry: () => show({ text: said }),
@@ -146,7 +150,10 @@ export class Assistant {
         show({ text: said, tools: [...draft.tools, ...message.toolCalls.map(({ name }) => name)] });
       },
     });
-    return { text: said.trimEnd(), data: { model: reply?.model, scripted: reply?.scripted, tools: draft.tools } };
+    const data = { model: reply?.model, scripted: reply?.scripted, tools: draft.tools };
+    // Sending is `egress`, so the label makes a reply that draws on memories wait for the owner.
+    const recalled = inGroup && draft.tools.some((name) => kernel.catalog.get(name)?.group === "memory");
+    return { text: said.trimEnd(), data, taint: recalled ? CONFIDENTIAL : CLEAN };
   }
 
   /** What bears on the question, if the assistant may recall without asking. */
@@ -163,7 +170,12 @@ export class Assistant {
     return [...found.values()];
   }
 
-  async #conclude(tx: Tx, author: Caller, thread: string, message: { role: string; text: string; data: MessageData }) {
+  async #conclude(
+    tx: Tx,
+    author: Caller,
+    thread: string,
+    message: { role: string; text: string; data: MessageData; taint?: Taint },
+  ) {
     const state = await stateOf(tx.db, thread);
     await states.put(tx, thread, { ...state, answered: message.data.answers ?? state.asked, acting: false });
     await this.#threads.post(tx, author, thread, message);

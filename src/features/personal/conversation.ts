@@ -22,6 +22,8 @@ export interface ConversationState {
 
 export interface MessageData {
   readonly attachments?: readonly unknown[];
+  /** On a message from a channel: others will read the answer. */
+  readonly inGroup?: boolean;
   /** On a reply: the model, the tools that it used, and the message that it answers. */
   readonly model?: string;
   readonly scripted?: boolean;

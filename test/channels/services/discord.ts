@@ -12,11 +12,14 @@ export async function discord() {
     socket?.send(events.at(-1));
   };
   const record = (fields) => {
-    const message = { id: String(1000 + history.length), type: 0, mentions: [], ...fields };
+    const id = String((BigInt(Date.now() + 1 - 1_420_070_400_000) << 22n) + BigInt(history.length));
+    const message = { id, type: 0, mentions: [], ...fields };
     history.push(message);
     dispatch("MESSAGE_CREATE", message);
     return message;
   };
+  const roomsAmong = (ids) =>
+    ids.map((id) => ({ id, last_message_id: history.findLast(({ channel_id }) => channel_id === id)?.id ?? null }));
   const gateway = () => service.url.replace("http", "ws");
   const service = await standIn(
     ({ method, path, query, token, body }) => {
@@ -25,9 +28,13 @@ export async function discord() {
       if (token !== TOKEN) return [401, { code: 0, message: "401: Unauthorized" }];
       const session_start_limit = { total: 1000, remaining: 1000, reset_after: 1000, max_concurrency: 1 };
       if (path === "/api/v10/gateway/bot") return [200, { url: gateway(), shards: 1, session_start_limit }];
+      if (path === "/api/v10/guilds/6/channels") return [200, roomsAmong(["5", "50"])];
+      if (path === "/api/v10/guilds/6/threads/active") return [200, { threads: roomsAmong(["51"]), members: [] }];
       const room = path.split("/")[4];
       if (room === "404") return [404, { code: 10003, message: "Unknown Channel" }];
-      const newer = history.filter(({ channel_id, id }) => channel_id === room && Number(id) > Number(query.after));
+      const newer = history.filter(
+        ({ channel_id, id }) => channel_id === room && BigInt(id) > BigInt(query.after ?? 0),
+      );
       const tooMany = [429, { retry_after: 1, global: false }, { "retry-after": "1", "x-ratelimit-scope": "user" }];
       if (method === "GET")
         return service.limitsRead() ? tooMany : [200, newer.slice(0, Number(query.limit)).reverse()];
@@ -51,7 +58,7 @@ export async function discord() {
           return dispatch("RESUMED", {});
         }
         events = [];
-        dispatch("READY", { user: SELF, session_id: "s", resume_gateway_url: gateway(), guilds: [] });
+        dispatch("READY", { user: SELF, session_id: "s", resume_gateway_url: gateway(), guilds: [{ id: "6" }] });
       });
     },
   );
@@ -63,7 +70,8 @@ export async function discord() {
     missingRoom: "404",
     roomOf: (id) => `7${id}`,
     say: (id, content, more) => record({ channel_id: `7${id}`, author: { id }, content, ...more }),
-    sayInGroup: (id, text) => service.say(id, `<@900> ${text}`, { channel_id: "5", guild_id: "6", mentions: [SELF] }),
+    sayInGroup: (id, text, channel_id = "5") =>
+      service.say(id, `<@900> ${text}`, { channel_id, guild_id: "6", mentions: [SELF] }),
     sayAutomatically: (id, text) => service.say(id, text, { author: { id, bot: true } }),
     redeliver: (message) => dispatch("MESSAGE_CREATE", message),
     press(id, { raw }, verdict) {

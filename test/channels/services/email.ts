@@ -113,8 +113,9 @@ export async function email(tls = "none") {
     async onData(stream, { envelope }, done) {
       const raw = await simpleParser(stream);
       const room = envelope.rcptTo.map(({ address }) => address).join();
+      if (service.filesSent) await dovecot.client.append("Sent", `Message-ID: ${raw.messageId}\r\n\r\n${raw.text}`);
       service.sent.push({ room, text: raw.text.replace(/\n$/, ""), raw });
-      done();
+      if (!service.hangs) done();
     },
   }).on("error", () => {});
   const [imap, submission] = [await listening(relay), await listening(smtp.server)];
@@ -160,6 +161,11 @@ export async function email(tls = "none") {
     },
     sayAutomatically: (from, text) => service.say(from, text, { "Auto-Submitted": "auto-replied" }),
     redeliver: deliver,
+    /** As a provider that keeps a copy of each mail that it takes. */
+    async fileSentMail() {
+      await dovecot.client.mailboxCreate("Sent");
+      service.filesSent = true;
+    },
     drop() {
       for (const socket of sockets) socket.destroy();
     },

@@ -56,7 +56,8 @@ export async function matrix() {
     if (first === "sync") return sync(query);
     if (verb === "send") return send(room, ...rest, body);
     if (verb === "event") return [200, events.find(({ event_id }) => event_id === rest[0])];
-    if (verb === "joined_members") return [200, { joined: { [SELF]: {}, a: {}, ...(room === GROUP && { b: {} }) } }];
+    if (verb === "joined_members")
+      return [200, { joined: { [SELF]: {}, a: {}, ...((room === GROUP || service.crowded) && { b: {} }) } }];
     if (verb === "join") return [200, { room_id: joined.add(room) && room }];
     const chunk = between(room, Number(query.to), Number(query.from)).reverse().slice(0, 2);
     return [200, { chunk, end: chunk.length > 0 ? String(chunk.at(-1).at) : undefined }];

@@ -9,6 +9,7 @@ import {
   GatewayCloseCodes,
   GatewayDispatchEvents,
   GatewayIntentBits,
+  type GatewayReadyDispatchData,
   InteractionType,
   MessageFlags,
   MessageType,
@@ -16,20 +17,36 @@ import {
 import { DiscordAPIError, RateLimitError, REST } from "@discordjs/rest";
 import { type SessionInfo, WebSocketManager, WebSocketShardEvents } from "@discordjs/ws";
 import { GiveUp } from "../../../services/jobs/index.ts";
-import { type Driver, type Intake, Misconfigured, patiently, rateLimited, Session, unlessRefused } from "../driver.ts";
+import {
+  type Driver,
+  type Intake,
+  Misconfigured,
+  patiently,
+  rateLimited,
+  Session,
+  type Surroundings,
+  unlessRefused,
+} from "../driver.ts";
 import type { ChannelOf } from "../settings.ts";
 
 const PAGE = 100;
+/** The cursor that holds an id up to which every server's messages have been seen. */
+const SERVERS = "servers";
+const SERVERS_NOTED_MS = 60_000;
+const DISCORD_EPOCH = 1_420_070_400_000;
 const NO_MENTIONS = { parse: [], replied_user: false };
 /** Markup is not read inside a bare link, where a backslash would break it. */
 const LINK_OR_MARKUP = /(https?:\/\/[\w./:%?=&#+-]*[a-z0-9/])|[\\*_~`|<>[\]#@-]/gi;
 
 const escaped = (text: string): string => text.replace(LINK_OR_MARKUP, (found, link?: string) => link ?? `\\${found}`);
 
+/** An id starts with its time, so this one comes before all that are made from then on. */
+const idAt = (time: number): string => String(BigInt(time - DISCORD_EPOCH) << 22n);
+
 const badToken = (): Misconfigured =>
   new Misconfigured("Discord refused the token. Reset it on the application's Bot page, then: ambit secret set NAME");
 
-export function discordDriver({ token, apiUrl }: ChannelOf<"discord">): Driver {
+export function discordDriver({ token, apiUrl }: ChannelOf<"discord">, { now }: Surroundings): Driver {
   // The library tracks Discord's buckets. It reports a wait instead of sleeping, so that the wait is durable.
   const rest = new REST({ api: apiUrl.replace(/\/$/, ""), retries: 0, rejectOnRateLimit: () => true }).setToken(token);
   const api = new API(rest);
@@ -50,23 +67,50 @@ export function discordDriver({ token, apiUrl }: ChannelOf<"discord">): Driver {
     if (!written || !(direct || mentions.some((user) => user.id === self))) return;
     const text = content.replaceAll(`<@${self}>`, "").trim();
     await intake.message({ id, account: author.id, proven: true, direct, place: { room, replyTo: id }, text });
-    await intake.advance(`${room} ${direct ? "direct" : "guild"}`, id);
+    if (direct) await intake.advance(room, id);
   }
 
-  /** A new session replays nothing, so each room that has spoken to the node is read from where it stopped. */
-  async function catchUp(intake: Intake, self: string, signal: AbortSignal): Promise<void> {
-    for (const [stream, cursor] of await intake.cursors()) {
-      const [room = "", kind] = stream.split(" ");
-      for (let after: string | undefined = cursor; after; ) {
-        const read = (): Promise<APIMessage[]> =>
-          api.channels.getMessages(room, { after, limit: PAGE }).catch(explained);
-        const page: APIMessage[] = (await patiently(read, signal).catch(unlessRefused)) ?? [];
-        // A page comes newest first.
-        for (const message of page.toReversed()) await take(intake, self, message, kind === "direct");
-        if (page[0]) await intake.advance(stream, page[0].id);
-        after = page.length === PAGE ? page[0]?.id : undefined;
-      }
+  const read = <T>(call: () => Promise<T>, signal: AbortSignal): Promise<T | undefined> =>
+    patiently(() => call().catch(explained), signal).catch(unlessRefused);
+
+  /** Oldest first. */
+  async function* saidAfter(room: string, last: string, signal: AbortSignal): AsyncGenerator<APIMessage> {
+    for (let after: string | undefined = last; after; ) {
+      const page: APIMessage[] =
+        (await read(() => api.channels.getMessages(room, { after, limit: PAGE }), signal)) ?? [];
+      yield* page.toReversed();
+      after = page.length === PAGE ? page[0]?.id : undefined;
     }
+  }
+
+  /** A server's channels and open threads in which something was written after `last`. */
+  async function roomsWithNews(server: string, last: string, signal: AbortSignal): Promise<string[]> {
+    const channels = (await read(() => api.guilds.getChannels(server), signal)) ?? [];
+    const threads = (await read(() => api.guilds.getActiveThreads(server), signal))?.threads ?? [];
+    return [...channels, ...threads].flatMap((room) =>
+      "last_message_id" in room && BigInt(room.last_message_id ?? 0) > BigInt(last) ? room.id : [],
+    );
+  }
+
+  /** A new session replays nothing. Discord lists no direct conversations to a bot, so of those only the known are read. */
+  async function catchUp(
+    intake: Intake,
+    { user, guilds }: GatewayReadyDispatchData,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const [cursors, began] = [await intake.cursors(), idAt(now())];
+    for (const [room, last] of cursors) {
+      if (room === SERVERS) continue;
+      for await (const message of saidAfter(room, last, signal)) await take(intake, user.id, message, true);
+    }
+    const last = cursors.get(SERVERS);
+    // What was said before the channel was added is left alone.
+    if (!last) return intake.advance(SERVERS, began);
+    for (const { id } of guilds) {
+      for (const room of await roomsWithNews(id, last, signal))
+        for await (const message of saidAfter(room, last, signal)) await take(intake, user.id, message, false);
+    }
+    await intake.advance(SERVERS, began);
   }
 
   async function press(intake: Intake, interaction: APIInteraction): Promise<void> {
@@ -100,14 +144,21 @@ export function discordDriver({ token, apiUrl }: ChannelOf<"discord">): Driver {
         // Each try to connect asks this first. `destroy` does not stop a shard that is between two tries.
         retrieveSessionInfo: () => (session.over ? new Promise(() => {}) : resumable),
       });
-      let self = "";
+      let [self, notedAt] = ["", 0];
       gateway.on(WebSocketShardEvents.Dispatch, ({ t, d }) =>
         session.inTurn(async () => {
-          if (t === GatewayDispatchEvents.MessageCreate) await take(intake, self, d, !d.guild_id);
+          if (t === GatewayDispatchEvents.MessageCreate) {
+            await take(intake, self, d, !d.guild_id);
+            const worthNoting = d.mentions.some(({ id }) => id === self) || now() - notedAt > SERVERS_NOTED_MS;
+            if (d.guild_id && worthNoting) {
+              notedAt = now();
+              await intake.advance(SERVERS, d.id);
+            }
+          }
           if (t === GatewayDispatchEvents.InteractionCreate) await press(intake, d);
           if (t !== GatewayDispatchEvents.Ready) return;
           self = d.user.id;
-          await catchUp(intake, self, session.signal);
+          await catchUp(intake, d, session.signal);
           await intake.connected(d.user.username);
         }),
       );

@@ -8,7 +8,7 @@ import { GiveUp } from "../../../services/jobs/index.ts";
 import { type Driver, type Inbound, type Intake, Misconfigured, Session, type Surroundings } from "../driver.ts";
 import type { ChannelOf } from "../settings.ts";
 import { TRAITS } from "../types.ts";
-import { isAutomatic, newText, parse, textOf } from "./mail-text.ts";
+import { isAutomatic, newText, parse, recipientsOf, textOf } from "./mail-text.ts";
 
 type Email = ChannelOf<"email">;
 
@@ -20,6 +20,13 @@ const MESSAGE_ID = /^<[!-;=?-~]{1,250}>$/;
 
 const tlsOf = ({ port, tls }: Email["imap"]) => tls ?? (port === 465 || port === 993 ? "implicit" : "starttls");
 const oneLine = (text: string): string => clip(text.replace(/[\s\p{Cc}]+/gu, " ").trim(), 200).toWellFormed();
+
+const exposedMark = (id: string): string => `exposed ${hash("sha256", id)}`;
+
+interface Read {
+  readonly message: Inbound;
+  readonly exposed: readonly string[];
+}
 
 const badLogin = (protocol: string): Misconfigured =>
   new Misconfigured(
@@ -44,7 +51,8 @@ export function emailDriver(
     return timingSafeEqual(hash("sha256", cited, "buffer"), hash("sha256", expected, "buffer"));
   }
 
-  async function read(source: Buffer): Promise<Inbound | undefined> {
+  /** `exposed` are the node's ids that this mail shows to someone else. They prove nothing from then on. */
+  async function read(source: Buffer, marks: ReadonlyMap<string, string>): Promise<Read | undefined> {
     const mail = await parse(source);
     const account = mail.from?.value[0]?.address?.toLowerCase() ?? "";
     if (account === address || !TRAITS.email.room.test(account) || isAutomatic(mail)) return undefined;
@@ -55,20 +63,24 @@ export function emailDriver(
         .filter((id) => MESSAGE_ID.test(id));
     const [cited, [replyTo]] = [valid([mail.references, mail.inReplyTo]), valid([mail.messageId])];
     const [id, subject] = [replyTo ?? hash("sha256", source), oneLine(mail.subject ?? "")];
-    return {
+    const proofs = cited.filter((each) => wasSentTo(account, each) && !marks.has(exposedMark(each)));
+    const copied = recipientsOf(mail).some((each) => each !== address && each !== account);
+    const message = {
       id,
       account,
-      proven: cited.some((each) => wasSentTo(account, each)),
+      proven: proofs.length > 0,
       direct: true,
       // Never Reply-To, which would let a forger have the answer sent elsewhere.
       place: { room: account, thread: cited[0] ?? id, subject, replyTo },
-      text: newText(await textOf(mail)) || subject,
+      text: newText(await textOf(mail), address) || subject,
     };
+    return { message, exposed: copied ? proofs : [] };
   }
 
   async function readNew(client: ImapFlow, intake: Intake, validity: string, uidNext: number): Promise<void> {
     const advance = (uid: number): Promise<void> => intake.advance(address, `${validity} ${uid} ${now()}`);
-    const cursor = (await intake.cursors()).get(address);
+    const marks = await intake.cursors();
+    const cursor = marks.get(address);
     // What was in the mailbox before the channel was added is left alone.
     if (!cursor) await advance(uidNext - 1);
     const [known, last, at] = cursor?.split(" ") ?? [validity, uidNext - 1];
@@ -83,25 +95,43 @@ export function emailDriver(
       const unreadable = (error: unknown): Promise<void> =>
         intake.problem(`Mail ${uid} is unreadable: ${messageOf(error)}`);
       const source = fetched ? fetched.source : undefined;
-      const message = source && (await read(source).catch(unreadable));
+      const { message, exposed = [] } = (source && (await read(source, marks).catch(unreadable))) || {};
       if (message) await intake.message(message);
+      for (const mark of exposed.map(exposedMark)) {
+        marks.set(mark, "");
+        await intake.advance(mark, "");
+      }
       await advance(uid);
+    }
+  }
+
+  function imapClient(): ImapFlow {
+    const tls = tlsOf(imap);
+    const security = { secure: tls === "implicit", doSTARTTLS: tls === "starttls" };
+    return new ImapFlow({ host: imap.host, port: imap.port, ...security, auth, logger: false, autoIdleDelay: 100 });
+  }
+
+  /** SMTP has no key that makes a mail go once, but some providers file what they have taken under Sent. */
+  async function isInSent(messageId: string): Promise<boolean> {
+    const client = imapClient().on("error", () => {});
+    try {
+      await client.connect();
+      const sent = (await client.list()).find(({ specialUse }) => specialUse === "\\Sent");
+      if (!sent) return false;
+      await client.mailboxOpen(sent.path, { readOnly: true });
+      return ((await client.search({ header: { "message-id": messageId } })) || []).length > 0;
+    } catch {
+      // A repeat does less harm than a loss.
+      return false;
+    } finally {
+      client.close();
     }
   }
 
   return {
     async listen(intake, signal) {
       const session = new Session(signal);
-      const tls = tlsOf(imap);
-      const client = new ImapFlow({
-        host: imap.host,
-        port: imap.port,
-        secure: tls === "implicit",
-        doSTARTTLS: tls === "starttls",
-        auth,
-        logger: false,
-        autoIdleDelay: 100,
-      });
+      const client = imapClient();
       let poll: NodeJS.Timeout | undefined;
       client.on("error", (error) => session.end(error));
       client.on("close", () => session.inTurn(() => session.end()));
@@ -122,7 +152,9 @@ export function emailDriver(
       });
     },
 
-    async send({ id, place: { room, thread, replyTo, subject }, text }) {
+    async send({ id, repeat, place: { room, thread, replyTo, subject }, text }) {
+      const messageId = messageIdFor(id, room);
+      if (repeat && (await isInSent(messageId))) return;
       const tls = tlsOf(smtp);
       const security = { secure: tls === "implicit", requireTLS: tls === "starttls", ignoreTLS: tls === "none" };
       const transport = createTransport({ host: smtp.host, port: smtp.port, ...security, auth, socketTimeout: 60_000 });
@@ -133,7 +165,7 @@ export function emailDriver(
           to: { name: "", address: room },
           subject: replyTo && !/^re:/i.test(title) ? `Re: ${title}` : title,
           text,
-          messageId: messageIdFor(id, room),
+          messageId,
           inReplyTo: replyTo,
           references: [...new Set([thread, replyTo])].filter((each): each is string => MESSAGE_ID.test(each ?? "")),
           headers: { "Auto-Submitted": replyTo ? "auto-replied" : "auto-generated", "X-Auto-Response-Suppress": "All" },

@@ -86,6 +86,11 @@ export function matrixDriver({ homeserver, token }: ChannelOf<"matrix">, { netwo
   const put = (room: string, type: string, transaction: string, content: object, signal?: AbortSignal) =>
     call<{ event_id: string }>("PUT", `rooms/${part(room)}/send/${type}/${part(transaction)}`, signal, content);
 
+  async function isDirect(room: string, signal?: AbortSignal): Promise<boolean> {
+    const { joined } = await call<{ joined: object }>("GET", `rooms/${part(room)}/joined_members`, signal);
+    return Object.keys(joined).length <= 2;
+  }
+
   async function take(
     intake: Intake,
     self: string,
@@ -113,8 +118,7 @@ export function matrixDriver({ homeserver, token }: ChannelOf<"matrix">, { netwo
     // Bots write m.notice, which must never be answered. An edit is not a new message.
     const body = content.msgtype === "m.text" && relation.rel_type !== "m.replace" && textOf(content.body);
     if (!body) return;
-    const { joined } = await read<{ joined: object }>(`rooms/${part(room)}/joined_members`, signal);
-    const direct = Object.keys(joined).length <= 2;
+    const direct = await patiently(() => isDirect(room, signal), signal);
     if (!direct && !JSON.stringify([content["m.mentions"], body]).includes(self)) return;
     const thread = relation.rel_type === "m.thread" ? related : undefined;
     const text = relation["m.in_reply_to"] ? body.replace(/^(> .*\n)+\n/, "") : body;
@@ -168,6 +172,9 @@ export function matrixDriver({ homeserver, token }: ChannelOf<"matrix">, { netwo
     },
 
     async send({ id, place: { room, thread, replyTo = thread }, text, item }, signal) {
+      // A request shows the call's arguments, and others may have joined since the room was linked.
+      if (item && !(await isDirect(room, signal)))
+        throw new GiveUp(`Others have joined ${room}, so requests no longer go there. Link a room of two again.`);
       const inThread = {
         rel_type: "m.thread",
         event_id: thread,

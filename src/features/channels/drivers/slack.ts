@@ -57,6 +57,9 @@ const ADDED = "added";
 /** History lists a thread under its first message, so catching up looks this far back for threads with new replies. */
 const THREAD_AGE_SECONDS = 7 * 86_400;
 
+/** An older thread is asked for by name if the node was spoken to in it: this many for a room, the latest first. */
+const OLD_THREADS = 20;
+
 const ignore = (): void => {};
 /** Failures arrive as errors. The default logger would also print them. */
 const logger: Logger = {
@@ -68,6 +71,12 @@ const escaped = (text: string): string => text.replaceAll("&", "&amp;").replaceA
 const unescaped = (text: string): string =>
   text.replaceAll("&lt;", "<").replaceAll("&gt;", ">").replaceAll("&amp;", "&");
 const plain = (text: string) => ({ type: "plain_text", text, emoji: false }) as const;
+
+/** The threads of a room that the node has been spoken to in, the most recently used first. */
+function threadsIn(room: string, cursors: ReadonlyMap<string, string>): string[] {
+  const known = [...cursors].filter(([stream]) => stream.startsWith(`${room} `));
+  return known.sort(([, a], [, b]) => Number(b) - Number(a)).map(([stream]) => stream.slice(room.length + 1));
+}
 
 /** Gives a handler that throws a library's error again as ours. */
 const explained =
@@ -110,6 +119,8 @@ export function slackDriver({ botToken, appToken, apiUrl }: ChannelOf<"slack">, 
       text: unescaped(text.replaceAll(`<@${self}>`, "")).trim(),
     });
     await intake.advance(room, ts);
+    const thread = direct ? thread_ts : (thread_ts ?? ts);
+    if (thread) await intake.advance(`${room} ${thread}`, ts);
   }
 
   async function allPages<Page extends WebAPICallResult>(
@@ -127,11 +138,17 @@ export function slackDriver({ botToken, appToken, apiUrl }: ChannelOf<"slack">, 
   }
 
   /** What was said in a room and its threads after `last`, oldest first. */
-  async function saidAfter(channel: string, last: string, signal: AbortSignal): Promise<Message[]> {
+  async function saidAfter(
+    channel: string,
+    last: string,
+    known: readonly string[],
+    signal: AbortSignal,
+  ): Promise<Message[]> {
     const oldest = String(Number.parseInt(last, 10) - THREAD_AGE_SECONDS);
     const history = await allPages((paging) => web.conversations.history({ channel, oldest, ...paging }), signal);
     const said: Message[] = history.flatMap(({ messages = [] }) => messages);
-    for (const { ts = "" } of said.filter(({ latest_reply = "" }) => latest_reply > last)) {
+    const recent = said.filter(({ latest_reply = "" }) => latest_reply > last).map(({ ts = "" }) => ts);
+    for (const ts of [...recent, ...known.filter((thread) => thread < oldest).slice(0, OLD_THREADS)]) {
       const thread = await allPages(
         (paging) => web.conversations.replies({ channel, ts, oldest: last, ...paging }),
         signal,
@@ -152,7 +169,7 @@ export function slackDriver({ botToken, appToken, apiUrl }: ChannelOf<"slack">, 
     );
     if (!added) return intake.advance(ADDED, (now() / 1000).toFixed(6));
     for (const { id = "", is_im: direct = false } of rooms.flatMap(({ channels = [] }) => channels)) {
-      const said = await saidAfter(id, cursors.get(id) ?? added, signal);
+      const said = await saidAfter(id, cursors.get(id) ?? added, threadsIn(id, cursors), signal);
       for (const message of said)
         if (direct || message.text?.includes(`<@${self}>`)) await take(intake, self, id, direct, message);
       const newest = said.at(-1)?.ts;
