@@ -34,6 +34,7 @@ import { network } from "../services/network/index.ts";
 import { outbox } from "../services/outbox/index.ts";
 import { peers } from "../services/peers/index.ts";
 import { publications } from "../services/publications/index.ts";
+import { records } from "../services/records/index.ts";
 import { sources } from "../services/sources/index.ts";
 import { sourceKinds } from "../services/sources/kinds/index.ts";
 import { tasks } from "../services/tasks/index.ts";
@@ -63,6 +64,7 @@ export const FEATURES: readonly Feature[] = [
   ...sourceKinds,
   outbox,
   publications,
+  records,
   // Features
   policy,
   broker,

@@ -86,6 +86,7 @@ onBothStores("the lab", (storeEnv) => {
     const preview = (await lab.call("preview_lab_post", { id: item.id })).html;
     const decide = () => lab.operator.http("/lab/decision", { body: { decision_id: item.id, approved: true } });
     expect([(await decide()).status, (await decide()).status]).toEqual([200, 409]);
+    await lab.sees("Published: ");
     const page = await (await lab.get(`/posts/${SLUG}`)).text();
     const shown = (html) => html.slice(html.indexOf("<h1>"), html.indexOf("<h3>Decision"));
     expect(shown(page)).toBe(shown(preview));
@@ -327,7 +328,10 @@ test("no agent, visitor or model can publish or modify the lab, and its notebook
   expect(await textsOf(lab, paths)).not.toMatch(/private steer|do not approve|Looks right|invites a simple question/);
 
   // The operator's own /approve finds the publish decision.
-  expect((await lab.say(branch, "/approve")).confirmation).toMatch(/Published: Two milliseconds.*\(event \d+\)/);
+  expect((await lab.say(branch, "/approve")).confirmation).toMatch(
+    /approved: publish: Two milliseconds.*\(event \d+\)/,
+  );
+  await lab.sees("Published: Two milliseconds");
 });
 
 test("a fabricated quotation is discarded from research, and keeps a draft out of the inbox", async () => {

@@ -4,6 +4,7 @@ import { issueCredential, newToken } from "../../src/kernel/identity/credentials
 import { serveHttp } from "../support/http.ts";
 import { onBothStores } from "../support/postgres.ts";
 import { makeProject, refusal, startProject } from "../support/project.ts";
+import { startAssistant } from "./support.ts";
 
 const config = {
   roles: { staff: { allow: ["@memory", "@personal", "@registered"] } },
@@ -148,4 +149,19 @@ test("a peer sees the owner's presence only as far as its contact allows", async
   expect(await seenAfter("set_presence", { visibleTo: "close" })).toBe("offline");
   expect(await seenAfter("save_contact", { name: "Example", did: DID, trustLevel: "family" })).toBe("busy");
   expect(await seenAfter("set_presence", { status: "invisible" })).toBe("offline");
+});
+
+test("a schedule is read however it is spaced or cased, and a refusal names what is wrong in it", async () => {
+  const { operator } = await startAssistant([]);
+  const save = (schedule) => operator.call("save_routine", { name: "Briefing", prompt: "What is due?", schedule });
+  const { nextRunAt } = await save("30 7 1 1 *");
+  for (const form of ["\ufeff30\t7\t1\t1\t*\r\n", "30\u00a007  1 jan *", "30 7 1 JAN ?"])
+    expect((await save(form)).nextRunAt).toBe(nextRunAt);
+  expect((await save("@Yearly")).nextRunAt).toMatch(/-01-01T00:00/);
+  for (const [schedule, cause] of [
+    ["30 7 * * 1–5", "1–5"],
+    ["0 9am * * *", "9am"],
+    ["0 24 * * *", "hour: 24"],
+  ])
+    expect((await refusal(save(schedule))).message).toContain(cause);
 });

@@ -178,3 +178,11 @@ test("invalid records are refused by field, and an altered letter changes nothin
   const altered = await post(ada, { ...envelope, letter: envelope.letter.replace("Guest", "Other") });
   expect([(await altered.json()).code, await ada.states()]).toEqual(["bad_letter", []]);
 });
+
+test("strangers who read the card cannot fill the log", async () => {
+  const node = await startProject({ config: {} });
+  const read = { as: { credential: "anonymous" }, action: "show_profile", input: {}, via: "http" };
+  await Promise.all(Array.from({ length: 700 }, () => node.kernel.gate.call(read)));
+  expect((await fetch(`${node.url}/social/card`)).status).toBe(429);
+  expect(await node.log({ action: "show_profile", outcome: "failed" })).toHaveLength(600);
+});

@@ -43,7 +43,7 @@ function steeringCommands(lab: Command): void {
     .requiredOption("--mission <text>", "what to find out")
     .action(
       inProject(async (project, target: string, { mission }: { mission: string }) => {
-        const where = target.includes("/") ? { url: target } : { source: target };
+        const where = /[/.]/.test(target) ? { url: target } : { source: target };
         const started = await project.client().call("start_lab_mission", { ...where, mission });
         project.print(started, ({ id }) => `Mission ${id} has begun. Follow it with: ambit lab wait`);
       }),

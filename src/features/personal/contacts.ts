@@ -1,14 +1,14 @@
 /** Whom the owner knows, and whether the owner is there. */
+import { hash } from "node:crypto";
 import { z } from "zod";
 import { defineAction } from "../../kernel/action.ts";
 import { idSchema, OPERATOR_RECORD, plainText } from "../../kernel/actions/common.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
-import { shortId } from "../../platform/ids.ts";
 import type { Db } from "../../platform/store/store.ts";
 import { DID_PATTERN } from "../../protocols/did.ts";
 import { peers } from "../../services/peers/index.ts";
-import { Records } from "./records.ts";
+import { Records } from "../../services/records/index.ts";
 
 const STATUSES = ["pending", "accepted", "blocked", "muted"] as const;
 
@@ -26,15 +26,15 @@ const presenceFields = z.object({
 type Contact = z.output<typeof details> & { id: string; contactBrokerId: string; displayName: string };
 type Presence = z.output<typeof presenceFields> & { lastSeen?: string };
 
-const contacts = new Records<Contact>("contact");
-const presences = new Records<Presence>("presence");
+const contacts = new Records<Contact>("contact", "personal-contact");
+const presences = new Records<Presence>("presence", "personal-presence");
 const OWNER = "owner";
 const UNSET: Presence = { status: "offline", statusMessage: "", visibleTo: "connections" };
 
 export const PERSONAL_READ = { group: "personal", actionType: "Retrieve", effect: "read" } as const;
 
-const contactWith = async (db: Db, did: string): Promise<Contact | undefined> =>
-  (await contacts.all(db)).find(({ contactBrokerId }) => contactBrokerId === did);
+const idOf = (did: string): string => `k${hash("sha256", did).slice(0, 32)}`;
+const contactWith = (db: Db, did: string): Promise<Contact | undefined> => contacts.get(db, idOf(did));
 
 /** The node's own agents work for the owner. Anyone else is judged as the contact with their DID. */
 async function seesPresence(db: Db, caller: Caller, { status, visibleTo }: Presence): Promise<boolean> {
@@ -71,7 +71,7 @@ export function contactActions(kernel: Kernel) {
       }),
       run: ({ name, did, ...given }, call) =>
         call.commit(async (tx) => {
-          const fresh = { id: `k${shortId()}`, status: "accepted", trustLevel: "public" } as const;
+          const fresh = { id: idOf(did), status: "accepted", trustLevel: "public" } as const;
           const earlier = (await contactWith(tx.db, did)) ?? { ...fresh, channels: [] };
           return contacts.put(tx, earlier.id, { ...earlier, ...given, contactBrokerId: did, displayName: name });
         }),

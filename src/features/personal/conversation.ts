@@ -1,7 +1,7 @@
 /** A conversation is a thread. What the assistant knows about one is kept apart, since a channel owns the thread's data. */
 import type { Db } from "../../platform/store/store.ts";
+import { Records } from "../../services/records/index.ts";
 import type { ThreadMessage } from "../../services/threads/index.ts";
-import { Records } from "./records.ts";
 
 export const CONVERSATION = "conversation";
 export const STATUSES = ["active", "paused", "ended", "archived"] as const;
@@ -33,7 +33,7 @@ export interface MessageData {
   readonly code?: string;
 }
 
-export const states: Records<ConversationState> = new Records("conversation");
+export const states: Records<ConversationState> = new Records("conversation", "personal-conversation");
 
 export const stateOf = async (db: Db, id: string): Promise<ConversationState> =>
   (await states.get(db, id)) ?? { status: "active", workflows: [], asked: 0, answered: 0 };

@@ -5,7 +5,6 @@ import { Assistant } from "./assistant.ts";
 import { contactActions } from "./contacts.ts";
 import { conversationActions } from "./conversations.ts";
 import { ownerActions } from "./owner.ts";
-import { personalMigrations } from "./records.ts";
 import { brokerRoutes } from "./routes.ts";
 import { Routines, routineActions } from "./routines.ts";
 import { personalSettings } from "./settings.ts";
@@ -26,7 +25,6 @@ declare module "../../kernel/action.ts" {
 export const personal: Feature = {
   name: "personal",
   settings: personalSettings,
-  migrations: personalMigrations,
   create(kernel) {
     const [routines, loadTools] = [new Routines(kernel), provideTools(kernel)];
     return {

@@ -9,6 +9,7 @@ import type { JsonObject } from "../../protocols/json.ts";
 import { messageOf } from "../../protocols/problem.ts";
 import { models } from "../../services/models/index.ts";
 import { peers } from "../../services/peers/index.ts";
+import { CONVERSATION } from "./conversation.ts";
 import { assistantOf, NO_ASSISTANT, personalSettings, timezoneOf } from "./settings.ts";
 
 /** The parts of an export, and the action that gives each. A node may be built without some of them. */
@@ -25,6 +26,11 @@ const PARTS = {
 type Listed = { id: string; messageCount: number }[];
 const conversationsOf = (call: Call): Promise<Listed> =>
   call.nested("list_conversations", { limit: Number.MAX_SAFE_INTEGER }) as Promise<Listed>;
+
+async function countConversations({ store }: Kernel): Promise<number> {
+  const all = store.db.selectFrom("threads").where("kind", "=", CONVERSATION);
+  return Number((await all.select(({ fn }) => fn.countAll().as("count")).executeTakeFirstOrThrow()).count);
+}
 
 /** Why the assistant cannot answer, if it cannot. */
 function obstacle(kernel: Kernel): string | undefined {
@@ -56,7 +62,7 @@ export function ownerActions(kernel: Kernel) {
           presence: (await call.nested("get_presence", {})) as JsonObject,
           assistant: { agent: assistantOf(kernel.config), problem: obstacle(kernel) },
           stats: {
-            conversations: (await conversationsOf(call)).length,
+            conversations: await countConversations(kernel),
             memories: ((await call.nested("list_memories", { limit: 1 })) as { total: number }).total,
             contacts: await count(PARTS.contacts),
             routines: await count(PARTS.routines),

@@ -5,11 +5,11 @@ import { idSchema, OPERATOR_READ, OPERATOR_RECORD, plainText } from "../../kerne
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Step, Tx } from "../../kernel/log/committer.ts";
 import { shortId } from "../../platform/ids.ts";
-import { AmbitError } from "../../protocols/problem.ts";
+import { AmbitError, messageOf } from "../../protocols/problem.ts";
 import { jobs, type Queue } from "../../services/jobs/index.ts";
+import { Records } from "../../services/records/index.ts";
 import { threads } from "../../services/threads/index.ts";
 import { CONVERSATION, ROUTINE_ROLE } from "./conversation.ts";
-import { Records } from "./records.ts";
 import { assistantOf, NO_ASSISTANT, timezoneOf } from "./settings.ts";
 
 export interface Routine {
@@ -26,7 +26,7 @@ export interface Routine {
   readonly conversationId?: string;
 }
 
-const routines = new Records<Routine>("routine");
+const routines = new Records<Routine>("routine", "personal-routine");
 const NOT_CRON = "Give five cron fields for a time that will come, such as: 30 7 * * MON-FRI";
 
 export class Routines {
@@ -44,8 +44,9 @@ export class Routines {
     let next: Date | null;
     try {
       next = new Cron(routine.schedule, { timezone }).nextRun(new Date(this.#kernel.now()));
-    } catch {
-      next = null;
+    } catch (error) {
+      const cause = messageOf(error).replace(/^CronPattern: /, "");
+      throw invalidInput([{ path: "schedule", message: `${NOT_CRON}. ${cause}` }]);
     }
     if (!next) throw invalidInput([{ path: "schedule", message: NOT_CRON }]);
     return { ...routine, timezone, nextRunAt: routine.enabled ? next.toISOString() : undefined };
@@ -111,7 +112,7 @@ export function routineActions(kernel: Kernel, scheduler: Routines) {
         name: plainText(200).trim().min(1),
         schedule: plainText(200)
           .trim()
-          .regex(/^(@[a-z]+|\S+(\s+\S+){4})$/, NOT_CRON),
+          .regex(/^(@[a-zA-Z]+|\S+(\s+\S+){4})$/, NOT_CRON),
         prompt: plainText(32_000).trim().min(1),
         enabled: z.boolean().default(true),
       }),

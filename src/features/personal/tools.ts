@@ -11,8 +11,8 @@ import { AmbitError } from "../../protocols/problem.ts";
 import { clip } from "../../protocols/text.ts";
 import { network } from "../../services/network/index.ts";
 import { peers } from "../../services/peers/index.ts";
+import { Records } from "../../services/records/index.ts";
 import { PERSONAL_READ } from "./contacts.ts";
-import { Records } from "./records.ts";
 
 const registration = z.object({
   name: plainText(100).trim().min(1),
@@ -37,7 +37,7 @@ type Tool = z.output<typeof registration> & {
 };
 
 export const TOOL_ITEM = "tool";
-const tools = new Records<Tool>("tool");
+const tools = new Records<Tool>("tool", "personal-tool");
 const MAX_SCHEMA_CHARACTERS = 32_000;
 const UNTRUSTED: Taint = { labels: ["untrusted"], readers: [] };
 

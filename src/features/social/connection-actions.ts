@@ -12,17 +12,7 @@ import { decodeInvitation, encodeInvitation } from "../../services/peers/invitat
 import { type Connections, isLive } from "./connections.ts";
 import type { Discovery } from "./discovery.ts";
 import { type Content, REQUEST_LIFE_MS } from "./letters.ts";
-import {
-  type Connection,
-  dropRecord,
-  grantedPermissions,
-  type Invite,
-  iso,
-  permissions,
-  putRecord,
-  recordsOf,
-  STATES,
-} from "./records.ts";
+import { type Connection, grantedPermissions, type Invite, iso, permissions, STATES, stored } from "./records.ts";
 
 const TRUST = { ...OPERATOR_RECORD, actionType: "EstablishTrust" } as const;
 const LINK = "acg://connect/";
@@ -62,7 +52,7 @@ export function connectionActions(kernel: Kernel, connections: Connections, disc
       let [current = wanted] = await connections.list(tx.db, brokerId);
       if (current.id === wanted.id && current.state === "requested") {
         if (sent.status === "rejected")
-          await (old ? connections.save(tx, old) : dropRecord(tx, "connection", brokerId));
+          await (old ? connections.save(tx, old) : stored.connections.remove(tx, brokerId));
         else if (sent.value)
           current = await connections.establish(
             tx,
@@ -193,7 +183,7 @@ export function connectionActions(kernel: Kernel, connections: Connections, disc
         return call.commit(async (tx) => {
           const expiresAt = iso(tx.now + expiresInHours * 3_600_000);
           const invite = { id: inviteId, sealedCode, createdBy: did, usedBy: [], expiresAt, ...terms };
-          return describeInvite(await putRecord(tx, "invite", hashToken(token), invite));
+          return describeInvite(await stored.invites.put(tx, hashToken(token), invite));
         });
       },
     }),
@@ -202,7 +192,7 @@ export function connectionActions(kernel: Kernel, connections: Connections, disc
       name: "list_invites",
       description: "Invite links, and who has used each.",
       input: z.object({}),
-      run: async () => ({ invites: (await recordsOf(kernel.store.db, "invite")).map(describeInvite) }),
+      run: async () => ({ invites: (await stored.invites.all(kernel.store.db)).map(describeInvite) }),
     }),
     defineAction({
       ...OPERATOR_RECORD,
@@ -211,9 +201,9 @@ export function connectionActions(kernel: Kernel, connections: Connections, disc
       input: z.object({ id: plainText(100) }),
       run: (input, call) =>
         call.commit(async (tx) => {
-          const invite = (await recordsOf(tx.db, "invite")).find((each) => each.id === input.id);
+          const invite = (await stored.invites.all(tx.db)).find((each) => each.id === input.id);
           if (!invite) throw new AmbitError("not_found", "There is no such invite.");
-          await dropRecord(tx, "invite", hashToken(decodeInvitation(describeInvite(invite).code).token));
+          await stored.invites.remove(tx, hashToken(decodeInvitation(describeInvite(invite).code).token));
           return { success: true, inviteId: invite.id };
         }),
     }),

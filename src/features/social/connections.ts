@@ -8,7 +8,7 @@ import { AmbitError } from "../../protocols/problem.ts";
 import type { Card } from "../../services/peers/card.ts";
 import { type Peers, peers, removePeer, revokePeer, savePeer, storedPeer } from "../../services/peers/index.ts";
 import { Letters } from "./letters.ts";
-import { type Connection, iso, type Profile, putRecord, recordsOf } from "./records.ts";
+import { type Connection, iso, type Profile, stored } from "./records.ts";
 
 /** The kind of a connection request in the inbox. */
 export const REQUEST = "connection";
@@ -31,15 +31,17 @@ export class Connections {
 
   /** Until the owner says otherwise, strangers see nothing and cannot ask. */
   async profile(db: Db = this.#kernel.store.db): Promise<Required<Omit<Profile, "joinedAt">> & Profile> {
-    const [stored] = await recordsOf(db, "profile");
+    const own = await stored.profile.get(db, "");
     const defaults = { displayName: this.#kernel.config.name, bio: "", avatar: "", visibility: "connections" } as const;
-    return { ...defaults, acceptsRequests: stored?.visibility === "public", ...stored };
+    return { ...defaults, acceptsRequests: own?.visibility === "public", ...own };
   }
 
   /** All of them, or the one with this node. One whose request has expired, or whose peer is gone, is `removed`. */
   async list(db: Db, did?: string): Promise<Connection[]> {
     const now = iso(this.#kernel.now());
-    const checked = (await recordsOf(db, "connection", did)).map(async (connection): Promise<Connection> => {
+    const found =
+      did === undefined ? await stored.connections.all(db) : [(await stored.connections.get(db, did)) ?? []].flat();
+    const checked = found.map(async (connection): Promise<Connection> => {
       const peer = isLive(connection) ? await storedPeer(db, connection.brokerId, "did") : undefined;
       const over = isLive(connection)
         ? !peer || !this.peers.isActive(peer)
@@ -51,8 +53,8 @@ export class Connections {
 
   /** By id, DID or peer's name. */
   async require(db: Db, given: string): Promise<Connection> {
-    const did = this.peers.find(given)?.did ?? given;
-    const found = (await this.list(db)).find(({ id, brokerId }) => id === given || brokerId === did);
+    const byId = async () => (await stored.connections.all(db)).find(({ id }) => id === given)?.brokerId;
+    const [found] = await this.list(db, this.peers.find(given)?.did ?? (await byId()) ?? given);
     if (found) return found;
     throw new AmbitError("not_found", "There is no such connection. List them with: ambit social connections");
   }
@@ -67,7 +69,7 @@ export class Connections {
   }
 
   save(tx: Tx, connection: Connection): Promise<Connection> {
-    return putRecord(tx, "connection", connection.brokerId, connection);
+    return stored.connections.put(tx, connection.brokerId, connection);
   }
 
   /** Makes the other node a peer. One that the operator had already paired keeps its terms. */
@@ -126,9 +128,9 @@ export class Connections {
     const peer = await storedPeer(tx.db, brokerId, "did");
     if (peer?.origin === ORIGIN) await removePeer(tx, peer.name);
     else if (peer && state === "blocked") await revokePeer(tx, peer.name, "blocked");
-    for (const group of await recordsOf(tx.db, "group")) {
+    for (const group of await stored.groups.all(tx.db)) {
       const members = group.members.filter((member) => member.brokerId !== brokerId);
-      if (members.length < group.members.length) await putRecord(tx, "group", group.id, { ...group, members });
+      if (members.length < group.members.length) await stored.groups.put(tx, group.id, { ...group, members });
     }
     await this.#kernel.inbox.withdraw(tx, requestKey(brokerId));
     return this.save(tx, { ...connection, state, card: undefined, offered: undefined, close: undefined });

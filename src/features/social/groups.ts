@@ -8,7 +8,7 @@ import { newId, shortId } from "../../platform/ids.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { type Connections, isLive } from "./connections.ts";
 import { notify } from "./notifications.ts";
-import { dropRecord, GROUP_ROLES, type Group, type GroupRole, iso, putRecord, recordsOf } from "./records.ts";
+import { GROUP_ROLES, type Group, type GroupRole, iso, stored } from "./records.ts";
 
 const FOR_PEERS = {
   group: "peers",
@@ -67,13 +67,13 @@ function mayChange(group: Group, by: string, { brokerId, role }: Membership): bo
 export function groupActions(kernel: Kernel, connections: Connections) {
   const { peers } = connections;
   const groupsFor = async (did: string) =>
-    (await recordsOf(kernel.store.db, "group"))
+    (await stored.groups.all(kernel.store.db))
       .filter((group) => isVisible(group, did))
       .map((group) => seenBy(group, did));
 
   async function setMember(tx: Tx, by: string, change: Membership) {
     const { groupId, brokerId, role } = change;
-    const [group] = await recordsOf(tx.db, "group", groupId);
+    const group = await stored.groups.get(tx.db, groupId);
     if (!group || !isVisible(group, by)) throw noSuchGroup();
     if (!mayChange(group, by, change)) throw new AmbitError("forbidden", "Your role in the group does not allow that.");
     const member = (await connections.list(tx.db, brokerId)).find(isLive);
@@ -82,7 +82,7 @@ export function groupActions(kernel: Kernel, connections: Connections) {
       throw invalidInput([{ path: "brokerId", message: "The group's node has no connection with this one" }]);
     const joinedAt = old?.joinedAt ?? iso(tx.now);
     const others = group.members.filter((each) => each !== old);
-    await putRecord(tx, "group", groupId, {
+    await stored.groups.put(tx, groupId, {
       ...group,
       members: role === "none" ? others : [...others, { brokerId, role, joinedAt }],
     });
@@ -121,7 +121,7 @@ export function groupActions(kernel: Kernel, connections: Connections) {
         call.commit(async (tx) => {
           const members = [{ brokerId: peers.did, role: "owner", joinedAt: iso(tx.now) }] as const;
           const group = { id: shortId(), ...input, ownerBrokerId: peers.did, members };
-          return seenBy(await putRecord(tx, "group", group.id, group), peers.did);
+          return seenBy(await stored.groups.put(tx, group.id, group), peers.did);
         }),
     }),
     defineAction({
@@ -131,8 +131,8 @@ export function groupActions(kernel: Kernel, connections: Connections) {
       input: z.object({ groupId: idSchema }),
       run: ({ groupId }, call) =>
         call.commit(async (tx) => {
-          if ((await recordsOf(tx.db, "group", groupId)).length === 0) throw noSuchGroup();
-          await dropRecord(tx, "group", groupId);
+          if (!(await stored.groups.get(tx.db, groupId))) throw noSuchGroup();
+          await stored.groups.remove(tx, groupId);
           return { success: true, groupId };
         }),
     }),

@@ -10,7 +10,7 @@ import { groupActions } from "./groups.ts";
 import { KEPT_NOTIFICATIONS, notificationActions } from "./notifications.ts";
 import { profileActions } from "./profile.ts";
 import { receivingActions } from "./receive.ts";
-import { dropRecord, socialMigrations } from "./records.ts";
+import { socialMigrations, stored } from "./records.ts";
 import { publicSocialRoutes, socialRoutes } from "./routes.ts";
 
 const exportActions = () => [
@@ -64,7 +64,7 @@ export const social: Feature = {
           if (!connection?.card) return;
           if (status !== "expired") await connections.decide(tx, connection, status === "approved" ? [] : "reject");
           // Strangers' requests that nobody answered leave nothing behind.
-          else if (connection.state !== "requested") await dropRecord(tx, "connection", connection.brokerId);
+          else if (connection.state !== "requested") await stored.connections.remove(tx, connection.brokerId);
         },
       },
       routes: socialRoutes,

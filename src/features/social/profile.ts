@@ -1,13 +1,16 @@
 import { z } from "zod";
 import { defineAction } from "../../kernel/action.ts";
 import { OPERATOR_READ, OPERATOR_RECORD, plainText } from "../../kernel/actions/common.ts";
+import type { Account } from "../../kernel/budget.ts";
 import { publicUrl } from "../../kernel/config/server.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Db } from "../../platform/store/store.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { type Connections, isLive } from "./connections.ts";
 import { CARD_PATH, type Discovery, type Shown } from "./discovery.ts";
-import { iso, profileShape, putRecord, recordsOf } from "./records.ts";
+import { iso, profileShape, stored } from "./records.ts";
+
+const PUBLIC: Account = { id: "social:card", budget: { callsPerMinute: 600 } };
 
 export function profileActions(kernel: Kernel, connections: Connections, discovery: Discovery) {
   const brokerId = connections.peers.did;
@@ -33,8 +36,8 @@ export function profileActions(kernel: Kernel, connections: Connections, discove
       input: z.object(profileShape).partial(),
       run: (fields, call) =>
         call.commit(async (tx) => {
-          const [stored] = await recordsOf(tx.db, "profile");
-          await putRecord(tx, "profile", "", { joinedAt: iso(tx.now), ...stored, ...fields });
+          const earlier = await stored.profile.get(tx.db, "");
+          await stored.profile.put(tx, "", { joinedAt: iso(tx.now), ...earlier, ...fields });
           return own(tx.db);
         }),
     }),
@@ -47,6 +50,8 @@ export function profileActions(kernel: Kernel, connections: Connections, discove
       description: "As much of the owner's profile as you may see.",
       offeredTo: ({ kind }) => kind === "anonymous" || kind === "peer",
       input: z.object({}),
+      // Each read is a log entry, so strangers must not be able to make them without end.
+      accounts: (_, { kind }) => (kind === "anonymous" ? [PUBLIC] : []),
       async run(_, { caller }): Promise<Shown> {
         const { displayName, bio, avatar, visibility, acceptsRequests } = await connections.profile();
         const connection = await connections.of(kernel.store.db, caller);

@@ -10,7 +10,7 @@ import { fingerprintOf } from "../../services/peers/peer.ts";
 import { type Connections, isLive, REQUEST, requestKey } from "./connections.ts";
 import { envelopeSchema, type Letter, REQUEST_LIFE_MS } from "./letters.ts";
 import { notify } from "./notifications.ts";
-import { type Connection, iso, putRecord, recordsOf } from "./records.ts";
+import { type Connection, iso, stored } from "./records.ts";
 
 const MAX_WAITING = 100;
 
@@ -62,13 +62,13 @@ export function receivingActions(kernel: Kernel, connections: Connections) {
 
   /** Steps are serial, so the count cannot be raced. A node that is already connected spends no use. */
   async function useInvite(tx: Tx, letter: Letter, known: Connection | undefined, token: string): Promise<true> {
-    const [invite] = await recordsOf(tx.db, "invite", hashToken(token));
+    const invite = await stored.invites.get(tx.db, hashToken(token));
     if (invite && isLive(known)) return true;
     const open = invite && invite.usedBy.length < invite.maxUses && invite.expiresAt > iso(tx.now);
     const { card } = letter;
     if (!open || known?.state === "blocked" || invite.usedBy.includes(card.did))
       throw new AmbitError("bad_invitation", "The invite is used up, expired or withdrawn. Ask for another.");
-    await putRecord(tx, "invite", hashToken(token), { ...invite, usedBy: [...invite.usedBy, card.did] });
+    await stored.invites.put(tx, hashToken(token), { ...invite, usedBy: [...invite.usedBy, card.did] });
     await connections.establish(tx, incoming(tx, letter), card, invite.grantedPermissions);
     await tell(tx, letter, "invite_used", "used your invite");
     return true;

@@ -1,10 +1,9 @@
-/** What the social feature stores. Each record is JSON under its kind and id. */
+/** What the social feature stores. */
 import { z } from "zod";
 import { plainText } from "../../kernel/actions/common.ts";
-import type { Tx } from "../../kernel/log/committer.ts";
 import type { Migrations } from "../../platform/store/migrate.ts";
-import type { Db } from "../../platform/store/store.ts";
 import type { Card } from "../../services/peers/card.ts";
+import { Records } from "../../services/records/index.ts";
 
 export const profileShape = {
   displayName: plainText(200).min(1),
@@ -66,57 +65,28 @@ export interface Group {
   readonly members: readonly { readonly brokerId: string; readonly role: GroupRole; readonly joinedAt: string }[];
 }
 
-interface Kinds {
-  profile: Profile;
-  connection: Connection;
-  invite: Invite;
-  group: Group;
-}
+/** The topic that every change of these is announced under. */
+const TOPIC = "social";
+
+export const stored = {
+  /** The one profile has the empty id. */
+  profile: new Records<Profile>("profile", TOPIC),
+  connections: new Records<Connection>("connection", TOPIC),
+  invites: new Records<Invite>("invite", TOPIC),
+  groups: new Records<Group>("group", TOPIC),
+};
 
 declare module "../../platform/store/store.ts" {
   interface Tables {
-    social_records: { kind: keyof Kinds; id: string; created_at: number; record: string };
     social_notifications: { seq: number; id: string; read: number; notification: string };
   }
 }
 
 export const socialMigrations: Migrations = {
   async "social-1"({ table, index }) {
-    await table("social_records", { kind: "text", id: "text", created_at: "bigint", record: "text" }, ["kind", "id"]);
     await table("social_notifications", { seq: "serial", id: "text", read: "bigint", notification: "text" });
     await index("social_notifications", ["id"], { unique: true });
   },
 };
-
-/** Oldest first: all of a kind, or the one with this id. */
-export async function recordsOf<Kind extends keyof Kinds>(db: Db, kind: Kind, id?: string): Promise<Kinds[Kind][]> {
-  const all = db
-    .selectFrom("social_records")
-    .select("record")
-    .where("kind", "=", kind as keyof Kinds);
-  const rows = await (id === undefined ? all.orderBy("created_at").orderBy("id") : all.where("id", "=", id)).execute();
-  return rows.map(({ record }) => JSON.parse(record) as Kinds[Kind]);
-}
-
-export async function putRecord<Kind extends keyof Kinds>(
-  tx: Tx,
-  kind: Kind,
-  id: string,
-  value: Kinds[Kind],
-): Promise<Kinds[Kind]> {
-  const record = JSON.stringify(value);
-  await tx.db
-    .insertInto("social_records")
-    .values({ kind, id, created_at: tx.now, record })
-    .onConflict((conflict) => conflict.columns(["kind", "id"]).doUpdateSet({ record }))
-    .execute();
-  tx.announce("social");
-  return value;
-}
-
-export async function dropRecord(tx: Tx, kind: keyof Kinds, id: string): Promise<void> {
-  await tx.db.deleteFrom("social_records").where("kind", "=", kind).where("id", "=", id).execute();
-  tx.announce("social");
-}
 
 export const iso = (time: number): string => new Date(time).toISOString();

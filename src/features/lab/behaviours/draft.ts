@@ -20,6 +20,7 @@ const line = (most: number) =>
     .max(most)
     .regex(/^\P{Cc}*$/u, "One line of text");
 const answer = z.object({ title: line(150), summary: line(400), body: z.string().min(1).max(30_000) });
+type Footnoted = Finding & { readonly finding: string };
 type Written = z.output<typeof answer> & Authorship;
 
 /** Gathers all that would become public, from what the post really cites. */
@@ -46,7 +47,14 @@ async function freeze({ lab, order }: Shift, { db }: Tx, written: Written, cited
   };
 }
 
-async function record(shift: Shift, tx: Tx, branch: Branch, written: Written, verdict: Review): Promise<void> {
+async function record(
+  shift: Shift,
+  tx: Tx,
+  branch: Branch,
+  written: Written,
+  verdict: Review,
+  offered: readonly Footnoted[],
+): Promise<void> {
   const { lab, order, mission } = shift;
   const { title, body: content, model, seams } = written;
   const { evidence, directions } = order;
@@ -71,7 +79,8 @@ async function record(shift: Shift, tx: Tx, branch: Branch, written: Written, ve
       `The draft was not proposed. /draft tries again.\n${verdict.faults.join("\n")}`,
     );
   }
-  const post = await freeze(shift, tx, written, await findingsByIds(tx.db, verdict.cited));
+  const cited = verdict.cited.flatMap((footnote) => offered.find(({ id }) => id === footnote) ?? []);
+  const post = await freeze(shift, tx, written, cited);
   const fields = { ...common, status: "proposed", post, review: verdict.notes };
   const subject = await lab.journal.create(tx, "artifact", fields, `Drafted: ${title}`);
   const { labels, readers } = mission.taint;
@@ -81,7 +90,7 @@ async function record(shift: Shift, tx: Tx, branch: Branch, written: Written, ve
     subject,
     title: `publish: ${title}`,
     rationale: `Approving makes all of this public, with your name and the time. See the page: ambit lab preview ${subject.id}`,
-    evidence: verdict.cited,
+    evidence: cited.map(({ finding }) => finding),
     shown: post,
     warnings: [
       ...(guarded ? [`It quotes the source ${mission.source}, which the public cannot read.`] : []),
@@ -97,7 +106,10 @@ export const draft: Behaviour = async (shift) => {
     await job.commit((tx) => lab.capped(tx, DRAFT_SLOT, "Drafting waits: the maxDraftsPending cap is reached."));
     throw new Deferral({ waitsFor: DRAFT_SLOT });
   }
-  const findings = await findingsByIds(db, order.evidence ?? []);
+  // A footnote is a number, which a model copies more surely than an id.
+  const findings = (await findingsByIds(db, order.evidence ?? [])).map(
+    (each, at): Footnoted => ({ ...each, id: String(at + 1), finding: each.id }),
+  );
   const branch = await getObject(db, order.branch ?? "", "branch");
   const others = [...new Set(findings.map((each) => each.branch))].filter((id) => id !== branch.id);
   const branches = [branch, ...(await Promise.all(others.map((id) => getObject(db, id, "branch"))))];
@@ -118,7 +130,8 @@ export const draft: Behaviour = async (shift) => {
   for (let attempt = 1, retry = {}; ; attempt++) {
     const written = await shift.ask("draft", { ...input, ...retry }, answer, String(attempt));
     const verdict = review(written, evidence, { steered, measured });
-    if (verdict.faults.length === 0 || attempt === ATTEMPTS) return (tx) => record(shift, tx, branch, written, verdict);
+    if (verdict.faults.length === 0 || attempt === ATTEMPTS)
+      return (tx) => record(shift, tx, branch, written, verdict, findings);
     retry = { previous: written.body, faults: verdict.faults };
   }
 };
