@@ -17,7 +17,9 @@ const several =
 test("after kill -9 in mid-research it resumes with its spend, and repeats no completed model call", async () => {
   let hang = true;
   const research = (input, usual) => (hang && input.page.title === "Benchmarks" ? new Promise(() => {}) : usual());
-  const made = await makeLab({ lab: { crawlDepth: 1 }, steps: { research } });
+  // The killed call's tokens stay held for a minute, which the default rate would make the next one wait out.
+  const config = { modelLimits: { tokensPerMinute: 1_000_000 } };
+  const made = await makeLab({ lab: { crawlDepth: 1 }, config, steps: { research } });
   let lab = driving(await made.project.serve(), made);
   await lab.begin();
   await soon(() => lab.inputs("research").length).toBe(2);

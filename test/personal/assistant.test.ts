@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { onBothStores } from "../support/postgres.ts";
-import { refusal, startProject } from "../support/project.ts";
+import { movableClock, refusal, startProject } from "../support/project.ts";
 import { makeRepository } from "../support/work.ts";
 import { heldCall, settled, startAssistant, tell } from "./support.ts";
 
@@ -30,10 +30,10 @@ onBothStores("the assistant", (storeEnv) => {
   });
 
   test("runs a routine in the owner's time zone, once after a stop", async () => {
-    let time = Date.parse("2031-03-29T12:00:00Z");
-    const began = Date.now();
-    const now = () => time + Date.now() - began;
-    const node = await startAssistant(["Good morning."], { env: await storeEnv(), now });
+    const [{ now, advance }, env] = [movableClock(), await storeEnv()];
+    now.alsoIn(env?.AMBIT_DATABASE_URL);
+    advance(Date.parse("2031-03-29T12:00:00Z") - Date.now());
+    const node = await startAssistant(["Good morning."], { env, now });
     const routine = { name: "Briefing", schedule: "30 7 * * *", prompt: "Brief me" };
     // Lisbon's clocks go forward that night.
     expect((await node.operator.call("save_routine", routine)).nextRunAt).toBe("2031-03-30T06:30:00.000Z");
@@ -44,7 +44,7 @@ onBothStores("the assistant", (storeEnv) => {
         "schedule",
       );
     await node.stop();
-    time += 3 * 86_400_000;
+    advance(3 * 86_400_000);
     const later = await node.project.start({ now });
     await expect.poll(() => later.operator.call("list_conversations"), { timeout: 20_000 }).toHaveLength(1);
     const [{ conversationId, nextRunAt }] = await later.operator.call("list_routines");
