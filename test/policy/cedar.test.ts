@@ -196,3 +196,13 @@ test("a file that a failed save left empty does not lift its rules", async () =>
   expect((await refusal(node.operator.call("apply_config"))).message).toContain("policy.cedar:1: The file is empty");
   expect(await tried("db__drop")).toBe("policy_denied");
 });
+
+test("curly quotes and another encoding are named, with their line", async () => {
+  const { node } = await withPolicy(forbid("false"));
+  const mistakeIn = async (content) => {
+    node.project.write("policy.cedar", content);
+    return (await refusal(node.operator.call("apply_config"))).message;
+  };
+  expect(await mistakeIn(`// é\n${forbid("context.action == “x”")}`)).toContain(":2: Cedar cannot read the “ here");
+  expect(await mistakeIn(Buffer.from(forbid('context.path == "café"'), "latin1"))).toContain("not UTF-8");
+});

@@ -9,6 +9,7 @@ import { unknownName } from "../../kernel/config/document.ts";
 import type { Validation } from "../../kernel/config/settings.ts";
 import { isObject, type JsonObject } from "../../protocols/json.ts";
 import { messageOf } from "../../protocols/problem.ts";
+import { visible } from "../../protocols/text.ts";
 import { scaleNumbers } from "./numbers.ts";
 import { ATTRIBUTES } from "./request.ts";
 
@@ -109,14 +110,23 @@ function describe({ message, help, sourceLocations }: DetailedError): string {
   return [message, sourceLocations?.[0]?.label, help, fraction].filter(Boolean).join(". ");
 }
 
+const strayCharacter = (character: string): string =>
+  `Cedar cannot read the ${visible(character)} here. Text goes in straight double quotes, and a comment starts with //.`;
+
 function parseFile(file: string, text: string, validation: Validation, found: Map<string, Policy>): void {
   if (text.trim() === "")
     validation.problemIn(file, 1, "The file is empty. Write a rule in it, or take it off policies.");
+  const garbled = text.search(/[\0\ufffd]/);
+  if (garbled !== -1) {
+    validation.problemIn(file, lineAfter(text.slice(0, garbled)), "This is not UTF-8 text. Save it as UTF-8.");
+    return;
+  }
   const parts = policySetTextToParts(text);
   if (parts.type === "failure") {
     for (const error of parts.errors) {
-      const before = Buffer.from(text).subarray(0, error.sourceLocations?.[0]?.start ?? 0);
-      validation.problemIn(file, lineAfter(before.toString()), describe(error));
+      const { length } = Buffer.from(text).toString("utf8", 0, error.sourceLocations?.[0]?.start ?? 0);
+      const stray = error.message === "invalid token" ? strayCharacter(text.charAt(length)) : undefined;
+      validation.problemIn(file, lineAfter(text.slice(0, length)), stray ?? describe(error));
     }
     return;
   }

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Action } from "../../kernel/action.ts";
 import type { Config } from "../../kernel/config/load.ts";
 import type { Kernel } from "../../kernel/feature.ts";
@@ -9,6 +10,9 @@ import { AmbitError } from "../../protocols/problem.ts";
 import { agentEntries, boundsOf, firstOfEachCall, type Span } from "./history.ts";
 import { Ledger } from "./ledger.ts";
 import { policiesOf } from "./settings.ts";
+
+/** Cedar takes a tenth of a millisecond for each, and other calls wait meanwhile. */
+const DECIDED_AT_ONCE = 50;
 
 type Decision = Rule["decision"];
 
@@ -154,8 +158,9 @@ export async function replay(kernel: Kernel, config: Config, span: Span, example
     const calls = new Set(page.filter(inSpan).filter(isFirst));
     await runs.load(page);
     const payloads = await kernel.log.payloads(policies ? [...calls].map(({ index }) => index) : []);
-    for (const entry of page) {
+    for (const [at, entry] of page.entries()) {
       if (calls.has(entry)) check(entry, payloads.get(entry.index));
+      if (policies && at % DECIDED_AT_ONCE === 0) await nextTurn();
       if (policies?.readsSpend) ledger.add(entry, runs.callerOf(entry)?.accounts ?? []);
     }
   }
