@@ -178,3 +178,37 @@ test("issues and mind maps are files that cite canonical documents and keep thei
   await other.call("read_source", { path: note.path });
   expect((await other.call("whoami", {})).labels).toEqual(["confidential"]);
 });
+
+test("an index's link to a missing page is named, and its pictures are not", async () => {
+  const { coder } = await startWithDocs(
+    {
+      "docs/a.md": "\n---\nfacts: { days: 30 }\n---\nA",
+      "wiki/index.md": "![[logo.png]] [Gone](Gone.md) [The handbook](../docs/a.md)",
+    },
+    { sources: { wiki: { kind: "wiki", path: "wiki", ...STAFF } } },
+  );
+  expect((await coder.call("context_status", {})).unreadable).toMatchObject([{ path: "wiki/Gone.md" }]);
+  expect((await coder.call("list_sources", { source: "docs" })).documents[0].facts).toEqual({ days: "30" });
+});
+
+test("a page that a merge itself edited is as new as the merge, and its neighbours are not", async () => {
+  const page = "From `docs/terms.md`.\n";
+  const project = makeProject({
+    config: { roles: { staff: {} }, sources: { docs: { path: "docs", ...STAFF }, wiki } },
+    files: {
+      "docs/terms.md": "30 days",
+      "wiki/index.md": "[[Fees]] [[Dû]] [[sub/Fees]]",
+      ...Object.fromEntries(["Fees", "Dû", "sub/Fees"].map((name) => [`wiki/${name}.md`, page])),
+    },
+  });
+  commitAll(project, "First");
+  git(project, "checkout", "-qb", "terms");
+  project.write("docs/terms.md", "45 days");
+  commitAll(project, "Change the terms");
+  git(project, "checkout", "-q", "-");
+  git(project, "merge", "--no-ff", "--no-commit", "terms");
+  project.write("wiki/sub/Fees.md", `${page}Now 45 days.\n`);
+  commitAll(project, "Merge");
+  const { drift } = (await project.cli(["check", "--json"])).json();
+  expect(drift.map(({ page }) => page)).toEqual(["wiki/Dû.md", "wiki/Fees.md"]);
+});

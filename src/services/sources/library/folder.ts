@@ -4,7 +4,7 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 import { within } from "../paths.ts";
 import { analyse } from "./analyse.ts";
 import type { Cache } from "./cache.ts";
-import { extract, Unreadable } from "./extract.ts";
+import { extract, mayBeDocument, Unreadable } from "./extract.ts";
 import { linkTarget, pageFinder } from "./links.ts";
 import { Shard } from "./shard.ts";
 import { Tree } from "./tree.ts";
@@ -124,9 +124,9 @@ export class Folder {
       const linked = posix.join(posix.dirname(index ?? ""), linkTarget(target));
       const page =
         how === "page" ? findPage(target, index ?? "") : [linked, `${linked}.md`].find((each) => files.has(each));
+      const meansPage = how === "page" ? mayBeDocument(target) : how === "link" && /^(?!\.\.\/).*\.md$/.test(linked);
       if (page) members.add(page);
-      else if (how === "page")
-        this.problems.set(target, "The index links to this page, but the wiki does not have it.");
+      else if (meansPage) this.problems.set(target, "The index links to this page, but the wiki does not have it.");
     }
     this.#members = members;
     return [...members].map((path) => files.get(path) ?? path);

@@ -1,7 +1,7 @@
 import { parseDocument } from "yaml";
 import { isObject, type JsonObject } from "../../../protocols/json.ts";
 
-const FRONT_MATTER = /^---[ \t]*\n((?:.*\n){0,2000}?)(?:---|\.\.\.)[ \t]*(?:\n|$)/;
+const FRONT_MATTER = /^\n{0,5}---[ \t]*\n((?:.*\n){0,2000}?)(?:---|\.\.\.)[ \t]*(?:\n|$)/;
 
 /** Every value is text, as it was typed. Front matter that does not parse has no fields, and is `broken`. */
 export function frontMatter(text: string): { fields: JsonObject; end: number; broken?: string } {
