@@ -199,8 +199,8 @@ test.each([
 test.each([
   [
     "ambit.yaml",
-    "name: a # Mine.\nroles:\nmcpServers:\n  off: { command: x, disabled: true, args: [0123, 12345678901234567890] }\nagents:\n  coder:\n",
-    ["# Mine.", "[0123, 12345678901234567890]"],
+    "name: a # Mine.\nroles:\nmcpServers:\n  off: { command: x, disabled: true, args: [0123, 1.10, 12e3, 12345678901234567890] }\nagents:\n  coder:\n",
+    ["# Mine.", "[0123, 1.10, 12e3, 12345678901234567890]"],
   ],
   ["ambit.json", '{\n\t// Mine.\n\t"name": "a",\n\t"agents": { "coder": {} },\n}\n', ["\t// Mine."]],
 ])("the rest of %s stays as it was typed", async (name, text, kept) => {

@@ -1,7 +1,6 @@
 /** `ambit channel add`: asks, stores the secrets, edits and applies the file, then links and tests. */
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { parseDocument } from "yaml";
 import type { ResultOf } from "../../client/client.ts";
 import { channelSettings } from "../../features/channels/settings.ts";
 import { parseInput } from "../../kernel/action.ts";
@@ -10,7 +9,8 @@ import type { JsonObject } from "../../protocols/json.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { confirm, hasTerminal, warn } from "../output.ts";
 import type { Project } from "../project.ts";
-import { restore, SettingsFile, TextFile } from "./settings-file.ts";
+import { getInConfig, openConfig, setInConfig } from "./config-edit.ts";
+import { restore, type TextFile } from "./settings-file.ts";
 
 export interface AddOptions {
   readonly set?: readonly string[];
@@ -77,20 +77,6 @@ function entryFrom(type: string, name: string, answers: Map<string, string>): [J
   return [entry, secrets];
 }
 
-function withEntry(path: string, keys: string[], entry: JsonObject): TextFile {
-  if (path.endsWith(".json")) {
-    const file = new SettingsFile(path);
-    file.set(keys, entry);
-    return file;
-  }
-  const file = new TextFile(path);
-  const document = parseDocument(file.text);
-  if (!document.get(keys[0])) document.set(keys[0], document.createNode({}));
-  document.setIn(keys, entry);
-  file.text = document.toString({ lineWidth: 0 });
-  return file;
-}
-
 /** Gives the channel's state once `done` holds of it, or after `ms`. */
 async function stateWhen(project: Project, name: string, ms: number, done: (state: State) => boolean): Promise<State> {
   for (const until = Date.now() + ms; ; await sleep(200)) {
@@ -150,10 +136,10 @@ async function applyEdit(
 }
 
 async function addActivityPub(project: Project, answers: Map<string, string>, options: AddOptions): Promise<void> {
-  const [client, path] = [project.client(), project.configFile];
-  const file = new TextFile(path);
-  const entry = { ...parseDocument(file.text).toJS()?.activitypub, ...Object.fromEntries(answers) } as JsonObject;
-  await applyEdit(project, withEntry(path, ["activitypub"], entry), options);
+  const [client, file] = [project.client(), openConfig(project.configFile)];
+  const earlier = getInConfig(file, ["activitypub"]) as JsonObject | undefined;
+  setInConfig(file, ["activitypub"], { ...earlier, ...Object.fromEntries(answers) });
+  await applyEdit(project, file, options);
   const found = (await client.call("doctor")).find(({ subject }) => subject === "activitypub");
   if (found?.status === "error") throw new AmbitError("channel_failed", found.message);
   project.print(found, () => `The node's account is ${found?.message}`);
@@ -181,7 +167,9 @@ export async function addChannel(project: Project, type: string, name: string, o
   if (madeUp) answers.set("secret", madeUp);
   const [entry, secrets] = entryFrom(type, name, answers);
 
-  await applyEdit(project, withEntry(path, ["channels", name], entry), options, secrets);
+  const file = openConfig(path);
+  setInConfig(file, ["channels", name], entry);
+  await applyEdit(project, file, options, secrets);
   if (madeUp) warn(`Verify its signatures with this secret, which is not shown again: ${madeUp}`);
 
   const { status, detail } = await stateWhen(project, name, CONNECT_MS, ({ status }) => status !== "connecting");

@@ -6,7 +6,7 @@ import type { Config } from "../../kernel/config/load.ts";
 import { matchesAction, matchesGlob } from "../../kernel/identity/rules.ts";
 import { isObject, valueAt } from "../../protocols/json.ts";
 import type { Client } from "./clients.ts";
-import { setList } from "./config-edit.ts";
+import { setInConfig } from "./config-edit.ts";
 import { serverNameFor } from "./entries.ts";
 import { SettingsFile, type TextFile } from "./settings-file.ts";
 
@@ -113,7 +113,7 @@ function liftAsks(
     const [named, kept] = [asks.filter((each) => tools.includes(each)), asks.filter((each) => !tools.includes(each))];
     exempt.push(...tools.filter((name) => kept.some((pattern) => matchesAction(pattern, actionOf(name)))));
     if (shared) notes.push(...named.map((name) => `${name} is still asked: the role ${role} names it.`));
-    else if (named.length > 0) setList(file, ["roles", role, "ask"], kept);
+    else if (named.length > 0) setInConfig(file, ["roles", role, "ask"], kept);
   }
   return { exempt, notes };
 }
@@ -122,7 +122,7 @@ function liftAsks(
 export function addRole(file: TextFile, config: Config, agent: string, role: string, rules: Rules): string[] {
   const { exempt, notes } = liftAsks(file, config, agent, rules.allow);
   const extend = (path: string[], had: readonly string[] = [], names: readonly string[]): void => {
-    if (names.some((name) => !had.includes(name))) setList(file, path, [...new Set([...had, ...names])]);
+    if (names.some((name) => !had.includes(name))) setInConfig(file, path, [...new Set([...had, ...names])]);
   };
   const lists = { ...rules, exempt };
   for (const key of [...DECISIONS, "exempt"] as const)
