@@ -4,8 +4,8 @@ import { onTestFinished } from "vitest";
 import { makeProject } from "../support/project.ts";
 
 /** A project in which commands may leave a node running in the background. `files` may name `~/…`. */
-export function clientProject({ files = {}, ...options } = {}) {
-  const project = makeProject(options);
+export function clientProject({ files = {}, env, ...options } = {}) {
+  const project = makeProject({ ...options, env: { AMBIT_PORT: "0", ...env } });
   const place = (name) => (name.startsWith("~/") ? join(project.userHome, name.slice(2)) : project.path(name));
   onTestFinished(() => project.cli(["stop"]));
   for (const [name, content] of Object.entries(files)) {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import type { ResultOf } from "../../client/client.ts";
 import type { Finding } from "../../kernel/feature.ts";
 import type { AmbitNode } from "../../node/node.ts";
@@ -13,6 +13,7 @@ interface ServeOptions {
   host?: string;
   apply?: boolean;
   detach?: boolean;
+  review: boolean;
 }
 
 type Plan = ResultOf<"plan_config">;
@@ -48,31 +49,34 @@ function untilSignalled(starting: Promise<AmbitNode>): Promise<AmbitNode> {
   return starting;
 }
 
-async function serve(project: Project, { port, host, apply = false, detach }: ServeOptions): Promise<void> {
-  const { configFile } = project;
-  const announce = (url: string, pid: number): void =>
-    project.print({ url, pid }, () => `Ambit is serving ${url} (MCP at ${url}/mcp).`);
+function announce(project: Project, { url, pid }: { url: string; pid: number }): void {
+  project.print({ url, pid }, () => `Ambit is serving ${url} (MCP at ${url}/mcp).`);
+}
+
+/** The background node has no terminal, so a changed file is put to the operator from here. */
+async function serveDetached(project: Project, { port, host, apply = false }: ServeOptions): Promise<void> {
+  const { configFile, home } = project;
+  const { ensureNode, startDetached } = await import("../detach.ts");
+  const address = [port === undefined ? [] : ["--port", String(port)], host ? ["--host", host] : []].flat();
   // `connect`, a hook or a relay may have started it already.
-  if (detach && port === undefined && !host && runningNodes(project.home).length > 0) {
-    const node = await (await import("../detach.ts")).ensureNode(configFile, project.home);
-    const operator = project.client(undefined, node);
-    await reviewEdit((action, input) => operator.call(action, input), apply);
-    return announce(node.url, node.pid);
-  }
-  if (detach) {
-    const flags = [
-      port === undefined ? [] : ["--port", String(port)],
-      host ? ["--host", host] : [],
-      apply ? ["--apply"] : [],
-    ].flat();
-    const { url, pid, said } = await (await import("../detach.ts")).startDetached(configFile, project.home, flags);
-    if (said) warn(said);
-    return announce(url, pid);
-  }
+  const node =
+    address.length === 0 && runningNodes(home).length > 0
+      ? { ...(await ensureNode(configFile, home)), said: "" }
+      : await startDetached(configFile, home, [...address, apply ? "--apply" : "--no-review"]);
+  if (node.said) warn(node.said);
+  const operator = project.client(undefined, node);
+  await reviewEdit((action, input) => operator.call(action, input), apply);
+  announce(project, node);
+}
+
+async function serve(project: Project, options: ServeOptions): Promise<void> {
+  if (options.detach) return serveDetached(project, options);
+  const [{ configFile }, { port, host, apply = false, review }] = [project, options];
   const { startNode } = await import("../../node/node.ts");
-  const starting = startNode({ configFile, port, host, beforeStart: (call) => reviewEdit(call, apply) });
-  const { url } = await untilSignalled(starting);
-  announce(url, process.pid);
+  const { url } = await untilSignalled(
+    startNode({ configFile, port, host, beforeStart: review ? (call) => reviewEdit(call, apply) : undefined }),
+  );
+  announce(project, { url, pid: process.pid });
   process.send?.({ url, pid: process.pid, configFile });
 }
 
@@ -139,6 +143,7 @@ export function nodeCommands(program: Command): void {
     .option("--host <address>", "the address to bind (default: 127.0.0.1)")
     .option("--apply", "put a changed configuration file into force without asking")
     .option("--detach", "run in the background")
+    .addOption(new Option("--no-review", "say nothing of a changed file, which --detach does itself").hideHelp())
     .action(inProject(serve));
   program
     .command("url")
