@@ -179,3 +179,10 @@ test("pins a package to the version that the registry gives", async () => {
   expect((await project.ambit("init")).notes.join()).toContain("unknown could not be looked up");
   expect(Object.values(configOf(project).mcpServers).map(({ args }) => args[1])).toEqual(["known@1.2.3", "unknown"]);
 });
+
+test.each([
+  [".mcp.json", '{\n  "mcpServers": { “a”: {} }\n}', /json:2: .*curly quotes/],
+  [".codex/config.toml", '[mcp_servers.a]\ncommand =\u00a0"x"\n', /toml:2: .*no-break space/],
+])("what pasting left in %s is named", async (file, text, message) => {
+  expect((await clientProject({ files: { [file]: text } }).cli(["init"])).stderr).toMatch(message);
+});

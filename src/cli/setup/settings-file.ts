@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node
 import { dirname } from "node:path";
 import { applyEdits, modify, type ParseError, parse as parseJsonc, printParseErrorCode } from "jsonc-parser";
 import { parse as parseToml, TomlError } from "smol-toml";
+import { pastedDebris } from "../../kernel/config/document.ts";
 import type { Secrets } from "../../platform/secrets.ts";
 import { isObject, type JsonObject, valueAt } from "../../protocols/json.ts";
 import { AmbitError } from "../../protocols/problem.ts";
@@ -127,13 +128,18 @@ export class SettingsFile extends TextFile {
     this.#json();
   }
 
+  #unparsed(line: number, fault: string): AmbitError {
+    const debris = pastedDebris(this.text.split("\n")[line - 1] ?? "");
+    return unreadable(this.path, line, debris ? `${fault}. ${debris}` : fault);
+  }
+
   #json(): JsonObject {
     const errors: ParseError[] = [];
     const value: unknown = parseJsonc(this.text, errors, { allowTrailingComma: true, allowEmptyContent: true }) ?? {};
     const [first] = errors;
     if (first) {
       const line = this.text.slice(0, first.offset).split("\n").length;
-      throw unreadable(this.path, line, `Not valid JSON (${printParseErrorCode(first.error)})`);
+      throw this.#unparsed(line, `Not valid JSON (${printParseErrorCode(first.error)})`);
     }
     if (isObject(value)) return value;
     throw unreadable(this.path, 1, "This should be a JSON object");
@@ -144,7 +150,7 @@ export class SettingsFile extends TextFile {
       return parseToml(this.text);
     } catch (error) {
       // The rest of the message quotes the file, which may hold a secret.
-      throw error instanceof TomlError ? unreadable(this.path, error.line, error.message.split("\n")[0] ?? "") : error;
+      throw error instanceof TomlError ? this.#unparsed(error.line, error.message.split("\n")[0] ?? "") : error;
     }
   }
 }

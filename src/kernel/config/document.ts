@@ -27,11 +27,17 @@ export function unknownName(what: string, name: string, valid: Iterable<string>)
 
 const IN_CURLY_QUOTES = /^[“”„‘’][^“”„‘’]*[“”‘’]$/;
 
+/** What pasting from a web page or a chat has left on a line that does not parse, if anything. */
+export function pastedDebris(line: string): string | undefined {
+  if (line.startsWith("```")) return "Remove the ``` lines around the text";
+  if (line.includes("\u00a0")) return "The line has a no-break space. Type a plain one";
+  return /[“”]/.test(line) ? "The line has curly quotes. Use straight ones" : undefined;
+}
+
 /** The usual cause of an error whose own message does not name it. */
-function hintFor({ message, pos }: YAMLError, source: string): string {
-  const [line = ""] = source.slice(source.lastIndexOf("\n", pos[0] - 1) + 1).split("\n", 1);
-  if (line.startsWith("```")) return " Remove the ``` lines around the text.";
-  if (line.includes("\u00a0")) return " The line has a no-break space. Type a plain one.";
+function hintFor({ message }: YAMLError, line: string): string {
+  const debris = pastedDebris(line);
+  if (debris) return ` ${debris}.`;
   return /^(Plain value cannot start|Alias|Missing , or :)/.test(message)
     ? ' Put patterns such as "@memory", "*" and "${NAME}" in quotes.'
     : "";
@@ -56,7 +62,10 @@ export class UserDocument {
     const refuse = (offset: number, message: string): never => {
       throw invalidFile([{ file, line: this.#lines.linePos(offset).line, message }]);
     };
-    if (error) refuse(error.pos[0], `${error.message}.${hintFor(error, source)}`);
+    if (error) {
+      const line = source.split("\n")[this.#lines.linePos(error.pos[0]).line - 1] ?? "";
+      refuse(error.pos[0], `${error.message}.${hintFor(error, line)}`);
+    }
     visit(this.#document, {
       Alias: (_, alias) => {
         if (!alias.resolve(this.#document))
