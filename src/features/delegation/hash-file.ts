@@ -1,10 +1,12 @@
 /** `hash_file`, the one capability of the Python node. */
+
 import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { realpath, stat } from "node:fs/promises";
 import { resolve, sep } from "node:path";
 import type { Delegation } from "../../protocols/faw/schemas.ts";
 import { AmbitError } from "../../protocols/problem.ts";
+import { within } from "../../services/sources/paths.ts";
 import { asciiOnly } from "./folder/files.ts";
 
 export const HASH_FILE = "hash_file";
@@ -15,8 +17,6 @@ export interface HashPlace {
   /** Only files below one of these folders are read. */
   readonly roots: readonly string[];
 }
-
-export const isInside = (path: string, folder: string): boolean => path.startsWith(folder.replace(/\/$/, "") + sep);
 
 export async function digestOfFile(file: string, signal?: AbortSignal): Promise<{ digest: string; size: number }> {
   const sum = createHash("sha256");
@@ -54,16 +54,16 @@ export async function hashFile(
   const real = (path: string): Promise<string | undefined> =>
     realpath(path.startsWith("/") ? path : resolve(base) + sep + path).catch(() => undefined);
   const file = await real(ref.location);
-  const within = async (paths: readonly string[], test: (path: string) => boolean): Promise<boolean> => {
+  const anyOf = async (paths: readonly string[], test: (path: string) => boolean): Promise<boolean> => {
     for (const path of paths) {
       const found = await real(path);
       if (found && test(found)) return true;
     }
     return false;
   };
-  if (!file || !(await within(body.authority.filesystem_scope?.read_paths ?? [], (path) => path === file)))
+  if (!file || !(await anyOf(body.authority.filesystem_scope?.read_paths ?? [], (path) => path === file)))
     throw mismatch;
-  if (!(await within(roots, (root) => isInside(file, root))) || !(await stat(file)).isFile()) throw mismatch;
+  if (!(await anyOf(roots, (root) => within(root, file) !== undefined)) || !(await stat(file)).isFile()) throw mismatch;
   const found = await digestOfFile(file, signal).catch(() => undefined);
   if (found?.digest !== ref.digest) throw mismatch;
   const { task_id, attempt_id } = body;

@@ -1,4 +1,5 @@
 /** Evidence bundles: a folder from which a third party can check what was asked and what was done. */
+
 import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import { z } from "zod";
@@ -13,8 +14,9 @@ import { checkAdmissible, DEFAULT_POLICY } from "../../../protocols/faw/verify.t
 import { isObject } from "../../../protocols/json.ts";
 import { leafHash, verifyInclusion } from "../../../protocols/merkle.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
+import { within } from "../../../services/sources/paths.ts";
 import { RESULT } from "../expected.ts";
-import { digestOfFile, isInside } from "../hash-file.ts";
+import { digestOfFile } from "../hash-file.ts";
 import { indented, parseUnsigned, putFile, readParsed } from "./files.ts";
 import { chainOf, publicState } from "./identity.ts";
 
@@ -132,7 +134,8 @@ export async function verifyBundle(folder: string, known: readonly KnownNode[] =
   const inside = (path: string): string => {
     if (!existsSync(join(folder, path))) throw invalid(`The bundle has no ${path}.`);
     const file = realpathSync(join(folder, path));
-    if (isAbsolute(path) || !isInside(file, realpathSync(folder))) throw invalid(`${path} is outside the bundle.`);
+    if (isAbsolute(path) || within(realpathSync(folder), file) === undefined)
+      throw invalid(`${path} is outside the bundle.`);
     return file;
   };
   const read = <T>(path: string, parse: (bytes: Buffer) => T): T => readParsed(inside(path), parse, path);
