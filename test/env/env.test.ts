@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
 import { parseEnv } from "node:util";
 import { expect, test } from "vitest";
@@ -71,4 +72,37 @@ test.each([
   await ops.call("env_set", { name: "PAY_KEY", value: "new $& value" });
   await ops.call("env_sync", { name: "PAY_KEY", to: "dev" });
   expect(dotenv()).toBe(after);
+});
+
+test.each([
+  ["a line of spaces", "A=1\n  \nPAY_KEY=made-up\n"],
+  ["tabs", "\tPAY_KEY\t=\t'made-up'\t\n"],
+  ["a comment at the end", "PAY_KEY=made-up # live\n#PAY_KEY=old"],
+  ["a heading", "Payment keys\nexport  PAY_KEY=made-up\n"],
+  ["a colon", "PAY_KEY: made-up\r\n"],
+])("a file with %s is read, and written", async (_, content) => {
+  const { node, ops } = await start(content);
+  await ops.call("env_sync", { name: "PAY_KEY", from: "dev", to: "node" });
+  expect(node.kernel.secrets.stored("PAY_KEY")).toBe("made-up");
+  await ops.call("env_set", { name: "PAY_KEY", generate: true });
+  await ops.call("env_sync", { name: "PAY_KEY", to: "dev" });
+  expect((await ops.call("env_audit")).differences.map(({ store }) => store)).not.toContain("dev");
+});
+
+test("a value in curly quotes is not copied", async () => {
+  const { ops } = await start("PAY_KEY=“made-up”\n");
+  expect((await refusal(ops.call("env_sync", { name: "PAY_KEY", from: "dev", to: "node" }))).message).toContain(
+    "curly",
+  );
+});
+
+test("no secret is written to a file that git would commit", async () => {
+  const { node, ops, dotenv } = await start();
+  execFileSync("git", ["init", "-q"], { cwd: node.project.folder, env: node.project.env });
+  await ops.call("env_set", { name: "PAY_KEY", generate: true });
+  const sync = () => ops.call("env_sync", { name: "PAY_KEY", to: "dev" });
+  expect((await refusal(sync())).message).toContain(".gitignore");
+  expect(dotenv()).toBe("");
+  node.project.write(".gitignore", ".env\n");
+  expect((await sync()).changed).toBe(true);
 });

@@ -77,6 +77,14 @@ test("with no sandbox a run is refused, with the fix", async () => {
 });
 
 describe.skipIf(!hasSandbox)("in the sandbox", () => {
+  test("a run cannot read the project's secrets, or keys that a shell exports", async () => {
+    const { run, project } = await start({ config: { env: { stores: { dev: { file: "config/keys" } } } } });
+    const files = [".env.production", "config/keys", "../home/.zshrc", "ordinary"];
+    for (const file of files) project.write(file, `${file}\n`);
+    const task = await run({ runner: "boxed", prompt: `cat ${files.map(project.path).join(" ")}; true` });
+    expect(task.text).toBe("ordinary\n");
+  });
+
   test("a run writes only in its enclave, cannot read the node's state, and reaches only the node", async () => {
     const { run, project } = await start({
       config: { agents: { coder: {} }, sources: { plans: { path: "../plans" } } },

@@ -6,11 +6,15 @@ import { plainText } from "../../kernel/actions/common.ts";
 import { unknownName } from "../../kernel/config/document.ts";
 import type { Feature, Kernel } from "../../kernel/feature.ts";
 import { AmbitError, messageOf } from "../../protocols/problem.ts";
+import { tasks } from "../../services/tasks/index.ts";
 import { envSettings, NODE_STORE, type Variable, variableName } from "./settings.ts";
 import { nodeStore, type SecretStore, storeOf } from "./stores.ts";
 
 const READ = { group: "env", actionType: "Observe", effect: "read" } as const;
 const WRITE = { group: "env", actionType: "ModifyState", effect: "act", destructive: true } as const;
+
+/** A hosted store takes a while to answer for each variable. */
+const AUDITED_AT_ONCE = 8;
 
 type StoreState = "same" | "differs" | "missing" | "only_here" | "unreachable";
 
@@ -34,9 +38,9 @@ function envActions(kernel: Kernel) {
     ...declared(name),
     set: kernel.secrets.stored(name) !== undefined,
   });
-  const compare = async (name: string, other: string): Promise<{ state: StoreState; problem?: string }> => {
+  const compare = async (name: string, other: SecretStore): Promise<{ state: StoreState; problem?: string }> => {
     try {
-      const [own, theirs] = [kernel.secrets.stored(name), await store(name, other).get(name)];
+      const [own, theirs] = [kernel.secrets.stored(name), await other.get(name)];
       if (theirs === undefined) return { state: "missing" };
       return { state: own === undefined ? "only_here" : own === theirs ? "same" : "differs" };
     } catch (error) {
@@ -106,6 +110,8 @@ function envActions(kernel: Kernel) {
         call.annotate({ variable: name, from, to });
         const value = await source.get(name);
         if (!value) throw new AmbitError("not_found", `${name} is not set in ${from}.`);
+        if (/^[“„‘].*[”“’]$/s.test(value))
+          throw new AmbitError("store_failed", `${name} is in curly quotes in ${from}. Use straight ones.`);
         const changed = (await target.get(name)) !== kernel.secrets.hide(value);
         if (changed) await target.set(name, value);
         return { name, from, to, changed };
@@ -118,12 +124,16 @@ function envActions(kernel: Kernel) {
       input: z.object({}),
       async run() {
         const all = Object.keys(variables()).map(describe);
+        const opened = new Map<string, SecretStore>();
+        const places = all.flatMap(({ name, stores }) => stores.map((other) => ({ name, store: other })));
         const differences = [];
-        for (const { name, stores } of all) {
-          const states = await Promise.all(
-            stores.map(async (store) => ({ name, store, ...(await compare(name, store)) })),
-          );
-          differences.push(...states.filter(({ state }) => state !== "same"));
+        while (places.length > 0) {
+          const some = places.splice(0, AUDITED_AT_ONCE).map(async (place) => {
+            const other = opened.get(place.store) ?? store(place.name, place.store);
+            opened.set(place.store, other);
+            return { ...place, ...(await compare(place.name, other)) };
+          });
+          differences.push(...(await Promise.all(some)).filter(({ state }) => state !== "same"));
         }
         return { unset: all.filter(({ set }) => !set).map(({ name }) => name), differences };
       },
@@ -138,5 +148,10 @@ declare module "../../kernel/action.ts" {
 export const env: Feature = {
   name: "env",
   settings: envSettings,
-  create: (kernel) => ({ actions: envActions(kernel) }),
+  create(kernel) {
+    kernel
+      .use(tasks)
+      .hideFromRuns((config) => Object.values(config.read(envSettings).env.stores).flatMap(({ file }) => file ?? []));
+    return { actions: envActions(kernel) };
+  },
 };

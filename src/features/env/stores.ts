@@ -1,11 +1,12 @@
 /** The places where a variable's value can be. No value leaves this feature in a result or an error. */
 import { existsSync, lstatSync } from "node:fs";
-import { resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { text } from "node:stream/consumers";
-import { isDeepStrictEqual, parseEnv } from "node:util";
+import { isDeepStrictEqual } from "node:util";
 import type { Kernel } from "../../kernel/feature.ts";
 import { readText, writePrivateFile } from "../../platform/files.ts";
 import { AmbitError } from "../../protocols/problem.ts";
+import { Git } from "../../services/tasks/index.ts";
 import type { StoreConfig } from "./settings.ts";
 
 export interface SecretStore {
@@ -21,26 +22,40 @@ const NOT_SET = 3;
 
 const failure = (message: string): AmbitError => new AmbitError("store_failed", message, { status: 502 });
 
+type Parse = (content: string) => Record<string, string>;
+
+/** Node's own `parseEnv` misreads tabs, lines of spaces and a comment on the last line. */
+const parser = async (): Promise<Parse> => (await import("dotenv")).parse;
+
 /** Changes one variable and keeps every other line. Gives nothing if the result would not read back as intended. */
-function withVariable(content: string, name: string, value: string | undefined): string | undefined {
+function withVariable(parse: Parse, content: string, name: string, value: string | undefined): string | undefined {
   const entry = new RegExp(
-    `^([ \\t]*(?:export[ \\t]+)?)${name}[ \\t]*=[ \\t]*(?:"[^"]*"|'[^']*'|\`[^\`]*\`)?.*(\\r?\\n|$)`,
+    `^([ \\t]*(?:export[ \\t]+)?)${name}(?:[ \\t]*=|:[ \\t])[ \\t]*(?:"[^"]*"|'[^']*'|\`[^\`]*\`)?.*(\\r?\\n|$)`,
     "gm",
   );
   const newline = content.includes("\r\n") ? "\r\n" : "\n";
   const quote = ["'", '"', "`"].find((mark) => !value?.includes(mark));
   const line = value === undefined ? "" : `${name}=${quote}${value}${quote}${newline}`;
-  const { [name]: old, ...others } = parseEnv(content) as Record<string, string>;
+  const { [name]: old, ...others } = parse(content);
   const changed =
     old === undefined
       ? content + (/(^|\n)$/.test(content) ? "" : newline) + line
       : content.replace(entry, (_, start: string) => line && start + line);
   const intended = value === undefined ? others : { ...others, [name]: value };
-  return isDeepStrictEqual({ ...parseEnv(changed) }, intended) ? changed : undefined;
+  return isDeepStrictEqual(parse(changed), intended) ? changed : undefined;
 }
 
-function dotenvStore(folder: string, file: string): SecretStore {
-  const path = resolve(folder, file);
+/** A secret in a file that git does not ignore is one `git add` from being published. */
+async function requireIgnored({ env }: Kernel, path: string, file: string): Promise<void> {
+  const git = new Git(env, ["-C", dirname(path)]);
+  const inRepository = (await git.run(["rev-parse", "--is-inside-work-tree"]).catch(() => "")) === "true";
+  if (inRepository && !(await git.run(["check-ignore", "--", path], { allow: [1] })))
+    throw failure(`Git would commit ${file}, so no secret is written to it. Add it to .gitignore, and untrack it.`);
+}
+
+function dotenvStore(kernel: Kernel, file: string): SecretStore {
+  const path = resolve(kernel.config.folder, file);
+  let values: Promise<Map<string, string>> | undefined;
   const read = (): string => {
     if (!existsSync(path)) return "";
     // Writing would replace the link with a copy of whatever it points to.
@@ -51,9 +66,13 @@ function dotenvStore(folder: string, file: string): SecretStore {
   };
   return {
     remote: false,
-    get: async (name) => new Map(Object.entries(parseEnv(read()))).get(name),
+    async get(name) {
+      values ??= parser().then((parse) => new Map(Object.entries(parse(read()))));
+      return (await values).get(name);
+    },
     async set(name, value) {
-      const changed = withVariable(read(), name, value);
+      await requireIgnored(kernel, path, file);
+      const changed = withVariable(await parser(), read(), name, value);
       if (changed === undefined) throw failure(`${name} cannot be written to ${file} so that it reads back the same.`);
       writePrivateFile(path, changed);
     },
@@ -81,8 +100,9 @@ function commandStore(kernel: Kernel, command: string, args: readonly string[]):
   };
 }
 
+/** A file is read once, so make a new one for each call. */
 export function storeOf(kernel: Kernel, { file, command = "", args }: StoreConfig): SecretStore {
-  return file ? dotenvStore(kernel.config.folder, file) : commandStore(kernel, command, args);
+  return file ? dotenvStore(kernel, file) : commandStore(kernel, command, args);
 }
 
 export function nodeStore(kernel: Kernel): SecretStore {

@@ -1,3 +1,4 @@
+import type { Config } from "../../kernel/config/load.ts";
 import type { Feature } from "../../kernel/feature.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import type { Db } from "../../platform/store/store.ts";
@@ -16,7 +17,7 @@ import { findTask, listTasks, type TaskFilter, taskMigrations } from "./table.ts
 import type { Origin, Task, TaskSpec } from "./task.ts";
 
 export type { Enclave } from "./enclaves/enclaves.ts";
-export type { Git } from "./enclaves/git.ts";
+export { Git } from "./enclaves/git.ts";
 export { JobAction, Refused, withdrawHeld } from "./job-action.ts";
 export { describeExit, type Program } from "./launch/launcher.ts";
 
@@ -35,6 +36,8 @@ export interface Tasks {
   readonly enclaves: Enclaves;
   /** Call it in a feature's `create`. */
   addOrigin(origin: Origin): Submit;
+  /** Keeps sandboxed runs from these files, named from the project's folder. Call it in a feature's `create`. */
+  hideFromRuns(paths: (config: Config) => readonly string[]): void;
   /** Ends a task's processes and revokes its credential. Gives false if it had already ended. */
   cancel(tx: Tx, id: string, reason: string): Promise<boolean>;
   /** Makes this process run tasks, so many at once, and no other job. Gives the function that interrupts its runs. */
@@ -73,6 +76,7 @@ export const tasks: Feature<Tasks> = {
           lifecycle.origins.set(origin.name, origin);
           return (tx, spec) => lifecycle.submit(tx, origin.name, spec);
         },
+        hideFromRuns: (paths) => void launcher.hidden.push(paths),
         cancel: (tx, id, reason) => lifecycle.cancel(tx, id, reason),
         dedicate(slots) {
           queue.runOnly(TASK_JOB);

@@ -3,6 +3,7 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Config } from "../../../kernel/config/load.ts";
 import type { Kernel } from "../../../kernel/feature.ts";
 import { Cancellation } from "../../../platform/cancellation.ts";
 import type { Environment } from "../../../platform/home.ts";
@@ -59,6 +60,8 @@ export function describeExit({ code, signal, tail }: Exit): string {
 
 /** Starts the programs of runs: with a minimal environment, in the sandbox, and never outliving their run. */
 export class Launcher {
+  /** What features keep from runs, besides the usual credential files. */
+  readonly hidden: ((config: Config) => readonly string[])[] = [];
   readonly #kernel: Kernel;
   readonly #wrappers = new Map<string, Wrapper>();
   #probe: Promise<void> | undefined;
@@ -112,13 +115,14 @@ export class Launcher {
   async #confined(program: Program, setting: Setting): Promise<Exit> {
     const { place, settings, online } = setting;
     const both = (key: keyof Allowances): string[] => [...settings[key], ...(program[key] ?? [])];
+    const hidden = this.hidden.flatMap((paths) => paths(this.#kernel.config));
     const order: SandboxOrder = {
       command: program.command,
       args: program.args ?? [],
       cwd: place.work,
       home: program.home ?? place.home,
       node: online ? this.#kernel.url : undefined,
-      filesystem: filesystemRules(this.#kernel, place, { read: both("read"), write: both("write") }),
+      filesystem: filesystemRules(this.#kernel, place, { read: both("read"), write: both("write") }, hidden),
     };
     const wrapper = this.#wrapperFor(
       [...(online ? [new URL(this.#kernel.url).host] : []), ...both("network")],

@@ -1,4 +1,4 @@
-import { realpathSync } from "node:fs";
+import { readdirSync, realpathSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { withAncestors } from "../../../kernel/config/core.ts";
 import type { Config } from "../../../kernel/config/load.ts";
@@ -33,7 +33,7 @@ export interface SandboxOrder {
   readonly filesystem: { denyRead: string[]; allowRead: string[]; allowWrite: string[]; denyWrite: string[] };
 }
 
-/** Where programs keep the user's own credentials. */
+/** Where programs keep the user's own credentials. Keys are also often exported in a shell's files. */
 const PRIVATE_IN_HOME = [
   ".ssh",
   ".gnupg",
@@ -52,10 +52,14 @@ const PRIVATE_IN_HOME = [
   ".claude.json",
   ".codex",
   ".cursor",
+  ...[".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".zprofile", ".bash_history", ".zsh_history"],
+  ...[".cargo/credentials.toml", ".gem/credentials", ".config/git/credentials", ".terraform.d", ".vault-token"],
+  ...[".password-store", ".local/share/keyrings", "Library/Keychains", ".config/op"],
+  ...[".mozilla", ".config/google-chrome", ".config/chromium"],
 ];
 
-/** These may hold a token for the node, or for its upstreams. */
-const PRIVATE_IN_PROJECT = [".env", ".env.local", ".mcp.json", ".claude", ".codex", ".cursor"];
+/** These may hold the project's secrets, or a token for the node or its upstreams. */
+const PRIVATE_IN_PROJECT = /^\.(env(rc|\..*)?|npmrc|mcp\.json|claude|codex|cursor|vscode)$/;
 
 /** The library lets every sandbox write here, which would make it a channel between runs. */
 const SHARED_TEMPORARY = "/tmp/claude";
@@ -73,7 +77,12 @@ function closedSources(config: Config, agent: string): string[] {
     .filter((source) => !join(config.folder, "/").startsWith(join(source, "/")));
 }
 
-export function filesystemRules(kernel: Kernel, place: Place, allowances: Allowances): SandboxOrder["filesystem"] {
+export function filesystemRules(
+  kernel: Kernel,
+  place: Place,
+  allowances: Allowances,
+  hidden: readonly string[],
+): SandboxOrder["filesystem"] {
   const { HOME: userHome, AMBIT_HOME: chosen } = kernel.env;
   const { folder } = kernel.config;
   const state = realpathSync(kernel.home);
@@ -82,7 +91,10 @@ export function filesystemRules(kernel: Kernel, place: Place, allowances: Allowa
   const read = [...place.visible, ...(allowances.read ?? []).map(absolute), ...write];
   const secret = [
     ...(userHome ? PRIVATE_IN_HOME.map((name) => join(userHome, name)) : []),
-    ...PRIVATE_IN_PROJECT.map((name) => join(folder, name)),
+    ...readdirSync(folder)
+      .filter((name) => PRIVATE_IN_PROJECT.test(name))
+      .map(absolute),
+    ...hidden.map(absolute),
     ...closedSources(kernel.config, place.agent ?? ""),
   ];
   return {
