@@ -240,3 +240,12 @@ test("long conversations go side by side while they are cached, and in turn once
   usage = { input: 60_000, output: 1 };
   expect(await sentInOneMinute(setUp, clock, turns(3), 1)).toBe(1);
 });
+
+test("a dollar cap binds a hosted model that the price table does not know", async () => {
+  const { models, asker, server } = await startWithModel(["Hi"], {
+    model: { model: "next-years-model" },
+    config: { modelLimits: { usdPerHour: 0.01 } },
+  });
+  expect((await refusal(models.ask(await asker(), hello))).code).toBe("budget_exceeded");
+  expect(server.requests).toEqual([]);
+});

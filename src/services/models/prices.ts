@@ -14,6 +14,9 @@ export interface Spend {
 /** What providers add to a prompt of their own accord, such as their instructions on tool use. */
 export const PROVIDER_OVERHEAD_TOKENS = 1000;
 
+/** For a hosted model that is newer than the table. With no price at all, no dollar cap would bind it. */
+const ASSUMED_PRICE = { input: 15, output: 75, cachedInput: 1.5 };
+
 /** Loaded on first use, and not with `import()`: the gate asks for a call's cost synchronously. */
 const table = (): typeof PriceTable => createRequire(import.meta.url)("@pydantic/genai-prices");
 
@@ -31,7 +34,8 @@ function dollars({ provider, model = "", price }: Priced, usage: TokenUsage): nu
     cache_write_tokens: cacheWrite,
     cache_write_1h_tokens: cacheWriteHour,
   };
-  return table().calcPrice(counts, model, { providerId: provider })?.total_price;
+  const listed = table().calcPrice(counts, model, { providerId: provider })?.total_price;
+  return listed ?? dollars({ provider, price: ASSUMED_PRICE }, usage);
 }
 
 /** Tokens read from a cache cost dollars but do not count as tokens. An unknown price is absent, never zero. */
