@@ -267,3 +267,15 @@ test("bad plans and folders get a clear message, and start nothing", async () =>
     stderr: expect.stringContaining("has no commits"),
   });
 });
+
+test("numbers in a plan stay as they were typed", async () => {
+  const node = await makeRepository().start();
+  const text =
+    "tasks:\n- { id: 1.1, prompt: true }\n- { id: 1.10, title: 2.0, prompt: true, needs: 1.1 }\n- { id: 007, prompt: true, needs: [1.10] }";
+  const { id } = await node.operator.call("start_workflow", { planFile: { name: "plan.yaml", text }, runner: "sh" });
+  expect((await node.operator.call("get_workflow", { id })).tasks).toMatchObject([
+    { id: "1.1" },
+    { id: "1.10", title: "2.0", needs: ["1.1"] },
+    { id: "007", needs: ["1.10"] },
+  ]);
+});

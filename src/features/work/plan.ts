@@ -5,15 +5,14 @@ import type { Path } from "../../kernel/config/settings.ts";
 
 const MAX_TASKS = 20_000;
 
-/** YAML reads `check: true` and `id: 1` as a boolean and a number. */
-const text = (max: number) =>
-  z.preprocess(
-    (value: string | number | boolean) =>
-      typeof value === "number" || typeof value === "boolean" ? String(value) : value,
-    z.string().min(1).max(max),
-  );
+const text = (max: number) => z.string().min(1).max(max);
+/** YAML reads `needs: 1` as a number. */
 const oneOrMany = <Item extends z.ZodType>(item: Item) =>
-  z.preprocess((value: z.input<Item> | z.input<Item>[]) => (Array.isArray(value) ? value : [value]), z.array(item));
+  z.preprocess(
+    (value: z.input<Item> | z.input<Item>[]) =>
+      Array.isArray(value) ? value : [typeof value === "number" ? String(value) : value],
+    z.array(item),
+  );
 
 const id = text(100).refine((name) => !/\p{C}/u.test(name), "An id is one line of plain text");
 export const shellCommand = text(20_000).refine((command) => !command.includes("\0"), "A command cannot hold a NUL");
