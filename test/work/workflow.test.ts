@@ -279,3 +279,16 @@ test("numbers in a plan stay as they were typed", async () => {
     { id: "007", needs: ["1.10"] },
   ]);
 });
+
+test("a plan that YAML or a shell would misread is refused, with the cause", async () => {
+  const node = await makeRepository().start();
+  for (const [lines, cause] of [
+    ["prompt: a\n  check: ! grep TODO api.js", "would drop the !"],
+    ["prompt: Fix issue #12 in the parser", "would end this text at the #"],
+    ["prompt: Fix: the parser", "put it in quotes"],
+    ["prompt: a\n  check: npm\u00a0test", "no-break space"],
+  ]) {
+    const planFile = { name: "plan.yaml", text: `tasks:\n- id: a\n  ${lines}\n` };
+    await expect(node.operator.call("start_workflow", { planFile, runner: "sh" })).rejects.toThrow(cause);
+  }
+});

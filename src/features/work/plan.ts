@@ -15,7 +15,12 @@ const oneOrMany = <Item extends z.ZodType>(item: Item) =>
   );
 
 const id = text(100).refine((name) => !/\p{C}/u.test(name), "An id is one line of plain text");
-export const shellCommand = text(20_000).refine((command) => !command.includes("\0"), "A command cannot hold a NUL");
+export const shellCommand = text(20_000)
+  .refine((command) => !command.includes("\0"), "A command cannot hold a NUL")
+  .refine(
+    (command) => !command.includes("\u00a0"),
+    "It has a no-break space, which a shell does not split on. Type a plain one",
+  );
 
 const taskSchema = z.strictObject({
   id,

@@ -38,6 +38,7 @@ export function pastedDebris(line: string): string | undefined {
 function hintFor({ message }: YAMLError, line: string): string {
   const debris = pastedDebris(line);
   if (debris) return ` ${debris}.`;
+  if (message.startsWith("Nested mappings")) return ' If the text has ": " in it, put it in quotes.';
   return /^(Plain value cannot start|Alias|Missing , or :)/.test(message)
     ? ' Put patterns such as "@memory", "*" and "${NAME}" in quotes.'
     : "";
@@ -71,7 +72,12 @@ export class UserDocument {
         if (!alias.resolve(this.#document))
           refuse(alias.range?.[0] ?? 0, `YAML reads *${alias.source} as an alias. Put the pattern in quotes.`);
       },
-      Scalar(_, { type, source = "", range }) {
+      Scalar(_, { type, source = "", range, tag, comment }) {
+        if (tag?.startsWith("!"))
+          refuse(range?.[0] ?? 0, `YAML would drop the ${tag} before ${source}. Put the text in quotes.`);
+        // As in "Fix issue #12".
+        if (type === "PLAIN" && source.includes(" ") && /^\d/.test(comment ?? ""))
+          refuse(range?.[0] ?? 0, `YAML would end this text at the #, after "${source}". Put the text in quotes.`);
         if (type === "PLAIN" && IN_CURLY_QUOTES.test(source))
           refuse(range?.[0] ?? 0, `The curly quotes would be part of the text ${source}. Use straight ones.`);
       },
