@@ -1,7 +1,7 @@
 /** Turns each client's way of describing a server into an `mcpServers` entry. */
 import { existsSync } from "node:fs";
 import { basename, resolve } from "node:path";
-import { parseEnv } from "node:util";
+import { parse as parseEnv } from "dotenv";
 import { z } from "zod";
 import { readText } from "../../platform/files.ts";
 import { SERVER_NAME } from "../../protocols/hooks.ts";
