@@ -292,3 +292,12 @@ test("a plan that YAML or a shell would misread is refused, with the cause", asy
     await expect(node.operator.call("start_workflow", { planFile, runner: "sh" })).rejects.toThrow(cause);
   }
 });
+
+test("a long plan is read like a short one", async () => {
+  const node = await makeRepository().start();
+  const text = `tasks:\n${Array.from({ length: 1500 }, (_, n) => `- { id: t${n}, prompt: "true" }\n`).join("")}`;
+  const start = (more) =>
+    node.operator.call("start_workflow", { planFile: { name: "plan.yaml", text: text + more }, runner: "sh" });
+  expect((await start("")).total).toBe(1500);
+  await expect(start("- { id: last }")).rejects.toThrow("plan.yaml:1502: tasks.1500.prompt: this is required");
+});

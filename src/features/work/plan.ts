@@ -1,9 +1,14 @@
+import { once } from "node:events";
+import { Worker } from "node:worker_threads";
 import { z } from "zod";
 import { invalidInput } from "../../kernel/action.ts";
 import { invalidFile, UserDocument, unknownName } from "../../kernel/config/document.ts";
 import type { Path } from "../../kernel/config/settings.ts";
+import { packageFile } from "../../platform/package.ts";
+import { AmbitError } from "../../protocols/problem.ts";
 
 const MAX_TASKS = 20_000;
+const LONG_PLAN_CHARACTERS = 30_000;
 
 const text = (max: number) => z.string().min(1).max(max);
 /** YAML reads `needs: 1` as a number. */
@@ -114,5 +119,17 @@ export function readPlan(file: string, source: string, vocabulary: Vocabulary): 
   const plan = document.parse(planSchema);
   const flaws = flawsOf(plan, vocabulary);
   if (flaws.length > 0) throw invalidFile(flaws.map(({ path, message }) => document.mistake(path, message)));
+  return plan;
+}
+
+/** As `readPlan`, but a long one is read in a thread, since YAML takes a millisecond a kilobyte. */
+export async function loadPlan(file: string, source: string, vocabulary: Vocabulary): Promise<Plan> {
+  if (source.length < LONG_PLAN_CHARACTERS) return readPlan(file, source, vocabulary);
+  const worker = new Worker(packageFile("dist/workers/plan.js"), {
+    workerData: [file, source, vocabulary],
+    execArgv: [],
+  });
+  const [{ plan, problem }] = await once(worker, "message");
+  if (problem) throw AmbitError.fromProblem(problem);
   return plan;
 }

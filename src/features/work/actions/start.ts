@@ -10,7 +10,7 @@ import { AmbitError } from "../../../protocols/problem.ts";
 import { modelSettings } from "../../../services/models/index.ts";
 import { taskSettings } from "../../../services/tasks/index.ts";
 import type { Engine } from "../engine.ts";
-import { checkPlan, type Plan, planSchema, readPlan, shellCommand } from "../plan.ts";
+import { checkPlan, loadPlan, type Plan, planSchema, shellCommand } from "../plan.ts";
 import { workflowSettings } from "../settings.ts";
 import type { Workflow } from "../tables.ts";
 import { describeWorkflow } from "./common.ts";
@@ -70,10 +70,10 @@ function executors(engine: Engine, { runner, agents }: Pick<Input, "runner" | "a
   return chosen ? [chosen] : [];
 }
 
-function planOf(engine: Engine, given: Input, runners: readonly string[]): Plan | undefined {
+async function planOf(engine: Engine, given: Input, runners: readonly string[]): Promise<Plan | undefined> {
   const vocabulary = engine.flow.vocabulary(given.agents?.length ? runners : engine.tasks.runners.names());
   const { plan, planFile } = given;
-  return planFile ? readPlan(planFile.name, planFile.text, vocabulary) : plan && checkPlan(plan, vocabulary);
+  return planFile ? loadPlan(planFile.name, planFile.text, vocabulary) : plan && checkPlan(plan, vocabulary);
 }
 
 /** A person's workflow outlives the session that started it. An agent's can narrow the operator's budget, never widen it. */
@@ -107,7 +107,7 @@ export function startWorkflow(engine: Engine) {
         throw new AmbitError("forbidden", "Only a person can approve in advance.");
       const { planner, arbiter, reviewer, archivist, check, budget } = kernel.config.read(workflowSettings).workflows;
       const runners = executors(engine, given);
-      const plan = planOf(engine, given, runners);
+      const plan = await planOf(engine, given, runners);
       // A Planner runs before anyone has approved anything, so an agent does not get to choose its runner.
       const [planning] = caller.kind === "person" ? runners : executors(engine, {});
       const roles = { arbiter, reviewer, archivist, planner: plan ? undefined : (planner ?? planning) };
