@@ -37,7 +37,8 @@ declare module "../../platform/store/store.ts" {
 /** Announced, with the task's id, on each change of status. */
 export const TASK_TOPIC = "task";
 
-const RUNNING = "status = 'running'";
+/** Spelt out in a query, so that it can use the small index of such tasks. */
+const UNFINISHED = "status in ('queued', 'running')";
 
 export const taskMigrations: Migrations = {
   async "tasks-1"({ table, index }) {
@@ -48,7 +49,7 @@ export const taskMigrations: Migrations = {
       ["id"],
     );
     await index("tasks", ["grp"]);
-    await index("tasks", ["type", "grp", "runner"], { where: RUNNING });
+    await index("tasks", ["status"], { where: UNFINISHED });
     await table("task_output", { task: "text", seq: "bigint", text: "text", at: "bigint" }, ["task", "seq"]);
     await table("enclaves", { id: "text", agent: "text", status: "text", body: "text", created_at: "bigint" }, ["id"]);
   },
@@ -78,7 +79,11 @@ const update = prepared(
 );
 
 export const runningTasks = prepared((db) =>
-  db.selectFrom("tasks").select(["type", "grp as group", "runner"]).where(sql.raw<boolean>(RUNNING)),
+  db
+    .selectFrom("tasks")
+    .select(["type", "grp as group", "runner"])
+    .where(sql.raw<boolean>(UNFINISHED))
+    .where("status", "=", "running"),
 );
 
 function taskOf({ id, origin, agent, type, status, spec, state, created_at, updated_at }: TaskRow): Task {
@@ -130,5 +135,7 @@ export async function listTasks(db: Db, { origin, group, agent, status, limit }:
   if (group) query = query.where("grp", "=", group);
   if (agent) query = query.where("agent", "=", agent);
   if (status) query = query.where("status", "in", status);
+  if (status?.every((each) => each === "queued" || each === "running"))
+    query = query.where(sql.raw<boolean>(UNFINISHED));
   return (await (limit ? query.limit(limit) : query).execute()).map(taskOf);
 }
