@@ -50,6 +50,23 @@ describe.skipIf(!initdb)("replicas on PostgreSQL", () => {
     expect((await refusal(b.as(token).call("list_inbox"))).status).toBe(401);
   });
 
+  test("a database that cannot be used is refused at the start, with the cause", async () => {
+    const url = await postgres.newDatabase();
+    await postgres.query("create database latin encoding 'LATIN1' template template0 locale 'C'");
+    await postgres.query("create role tables_only login; grant all on schema public to tables_only", url);
+    const causes = {
+      "does not exist": postgres.urlOf("missing"),
+      "encoding is LATIN1": postgres.urlOf("latin"),
+      "no quotes": `"${url}"`,
+      "Percent-encode": url.replace("ambit@", "ambit:a/b#c@"),
+      "right to make the schema": url.replace("ambit@", "tables_only@"),
+    };
+    for (const [cause, AMBIT_DATABASE_URL] of Object.entries(causes)) {
+      const error = await refusal(makeProject({ config: {}, env: { AMBIT_DATABASE_URL } }).start());
+      expect(error).toMatchObject({ code: "bad_database", message: expect.stringContaining(cause) });
+    }
+  });
+
   test("a call held on one replica is approved on another", async () => {
     const project = await newProject();
     project.configure({ ...config, roles: { staff: { ask: ["send"] } }, approvals: { holdSeconds: 30 } });

@@ -1,6 +1,7 @@
-import { CompiledQuery, Kysely, PostgresDialect } from "kysely";
+import { CompiledQuery, Kysely, PostgresDialect, sql } from "kysely";
 import pg from "pg";
-import type { Store, Tables } from "./store.ts";
+import { AmbitError, messageOf } from "../../protocols/problem.ts";
+import type { Db, Store, Tables } from "./store.ts";
 
 const CHANNEL = "ambit_changes";
 const MAX_PREPARED = 300;
@@ -16,7 +17,26 @@ function preparing(client: pg.PoolClient, names: Map<string, string>): void {
   }) as never;
 }
 
-export function openPostgres(url: string): Store {
+const unusable = (why: string, cause?: unknown): AmbitError =>
+  new AmbitError("bad_database", `AMBIT_DATABASE_URL cannot be used: ${why}`, { cause });
+
+/** In another encoding, one agent's text could fail the commit that it shares with everyone else's calls. */
+async function assertUsable(db: Db): Promise<void> {
+  const { rows } = await sql<{ server_encoding: string }>`show server_encoding`.execute(db).catch((cause) => {
+    const invalid = cause.code === "ERR_INVALID_URL";
+    throw unusable(
+      invalid ? "it is no URL. Percent-encode the password, or give it as PGPASSWORD." : messageOf(cause),
+      cause,
+    );
+  });
+  const encoding = rows[0]?.server_encoding;
+  if (encoding !== "UTF8")
+    throw unusable(`the database's encoding is ${encoding}. Make one with: createdb -E UTF8 -T template0`);
+}
+
+export async function openPostgres(url: string): Promise<Store> {
+  // The driver takes anything else for a database on its default host.
+  if (!/^postgres(ql)?:\/\//.test(url)) throw unusable("it must start with postgresql://, with no quotes around it.");
   const types = new pg.TypeOverrides();
   for (const type of [pg.types.builtins.INT8, pg.types.builtins.NUMERIC]) types.setTypeParser(type, Number);
   // A replica that freezes while it holds the log's head must not hold up the others for ever.
@@ -39,6 +59,7 @@ export function openPostgres(url: string): Store {
       ),
     );
   const db = new Kysely<Tables>({ dialect: new PostgresDialect({ pool }) });
+  await assertUsable(db).catch((error: unknown) => db.destroy().then(() => Promise.reject(error)));
   let listener: pg.Client | undefined;
   let closed = false;
   const listen = (woken: () => void): void => {

@@ -2,6 +2,7 @@ import { CompiledQuery, sql } from "kysely";
 import type PgBoss from "pg-boss";
 import type { Tx } from "../../kernel/log/committer.ts";
 import type { Db, Store } from "../../platform/store/store.ts";
+import { AmbitError, messageOf } from "../../protocols/problem.ts";
 import type { Engine, Ticket } from "./engine.ts";
 import { type JobRow, NEVER, NOBODY, nextWaiting, waitingJob } from "./table.ts";
 
@@ -29,7 +30,12 @@ async function install(store: Store): Promise<(db: Db) => PgBoss> {
   const bossOn = (db: Db): PgBoss => new Boss({ ...options, db: through(db) });
   await store.transaction(async (db) => {
     await sql`select pg_advisory_xact_lock(${INSTALL_LOCK})`.execute(db);
-    await bossOn(store.db).start();
+    await bossOn(store.db)
+      .start()
+      .catch((cause: unknown) => {
+        const message = `The job queue needs the right to make the schema ${options.schema}, and failed: ${messageOf(cause)}`;
+        throw new AmbitError("bad_database", message, { cause });
+      });
   });
   return bossOn;
 }
