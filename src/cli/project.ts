@@ -9,8 +9,9 @@ import { AmbitError } from "../protocols/problem.ts";
 import { say } from "./output.ts";
 import { send } from "./send.ts";
 
+const OPERATOR_TOKEN = process.env.AMBIT_OPERATOR_TOKEN?.trim() || undefined;
 /** A named operator may work on a node on another machine. The local operator's token is never sent there. */
-const REMOTE = process.env.AMBIT_OPERATOR_TOKEN ? process.env.AMBIT_URL : undefined;
+const REMOTE = OPERATOR_TOKEN && process.env.AMBIT_URL?.trim();
 
 /** The project that a command is about, and the way to its node. */
 export class Project {
@@ -41,12 +42,17 @@ export class Project {
   }
 
   get hasNode(): boolean {
-    return REMOTE !== undefined || runningNodes(this.home).length > 0;
+    return Boolean(REMOTE) || runningNodes(this.home).length > 0;
   }
 
   node(): Pick<RunningNode, "url"> {
     if (REMOTE) return { url: REMOTE };
-    const [node] = runningNodes(this.home);
+    const nodes = runningNodes(this.home);
+    const named = process.env.AMBIT_URL?.trim().replace(/\/$/, "");
+    // A command that was meant for another node must not act on this one.
+    if (named && !nodes.some(({ url }) => url === named))
+      throw new AmbitError("unauthenticated", `AMBIT_URL is ${named}. Set AMBIT_OPERATOR_TOKEN for it, or unset it.`);
+    const [node] = nodes;
     if (!node)
       throw new AmbitError("not_running", "No node is running for this project. Start one: ambit serve --detach");
     return node;
@@ -56,7 +62,7 @@ export class Project {
   client(token?: string, node: Pick<RunningNode, "url"> = this.node()): AmbitClient {
     return new AmbitClient({
       url: node.url,
-      token: token ?? process.env.AMBIT_OPERATOR_TOKEN ?? new Keys(this.home).operatorToken(),
+      token: token ?? OPERATOR_TOKEN ?? new Keys(this.home).operatorToken(),
       fetch: send,
       parse: parseExactly,
     });

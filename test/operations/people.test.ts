@@ -23,6 +23,11 @@ test("the log says which named operator approved, also from another machine", as
     agent: "on-call",
     kind: "person",
   });
+  const savedOnWindows = { AMBIT_URL: `${node.url}/\r`, AMBIT_OPERATOR_TOKEN: `${token}\r` };
+  expect((await elsewhere.cli(["inbox"], { env: savedOnWindows })).code).toBe(0);
+  const own = await startProject({ config: {} });
+  expect((await own.project.cli(["halt"], { env: { AMBIT_URL: node.url } })).stderr).toContain("AMBIT_OPERATOR_TOKEN");
+  expect(await own.log({ action: "halt" })).toEqual([]);
   await node.project.cli(["operator", "remove", "on-call"]);
   expect((await elsewhere.cli(["inbox"])).stderr).toContain("revoked");
 });
