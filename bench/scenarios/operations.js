@@ -1,5 +1,6 @@
 // A shared node with metrics on: its operators, a scrape, and a backup of a log that a team has been filling.
 import { join } from "node:path";
+import { scratchFolder } from "../support/processes.js";
 
 const AT_ONCE = 50;
 
@@ -20,7 +21,7 @@ export default {
     };
     for (let from = 0; from < size; from += AT_ONCE)
       await Promise.all(Array.from({ length: AT_ONCE }, (_, n) => call(from + n)));
-    return { folder: node.folder };
+    return { folder: scratchFolder() };
   },
   actions: [
     { name: "list_operators", as: "operator", check: (list) => list.length > 0 },

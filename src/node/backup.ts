@@ -1,10 +1,11 @@
 /** Backup, restore and the move to PostgreSQL. A backup is a folder: the store as SQLite, the master key and the secrets. */
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { KERNEL_MIGRATIONS } from "../kernel/boot.ts";
 import { OPERATOR } from "../kernel/config/core.ts";
 import { latestSnapshot } from "../kernel/config/versions.ts";
 import { EVERYONE } from "../kernel/controls.ts";
+import { mergeTaint } from "../kernel/labels.ts";
 import { writeBatch } from "../kernel/log/batch.ts";
 import { Checkpoints } from "../kernel/log/checkpoints.ts";
 import { LogReader } from "../kernel/log/reader.ts";
@@ -16,8 +17,9 @@ import { Keys } from "../platform/keys.ts";
 import { copyStore } from "../platform/store/copy.ts";
 import type { Migrations } from "../platform/store/migrate.ts";
 import { openStore } from "../platform/store/open.ts";
-import type { Db, Store } from "../platform/store/store.ts";
+import type { Db, Store, Tables } from "../platform/store/store.ts";
 import { AmbitError } from "../protocols/problem.ts";
+import { within } from "../services/sources/paths.ts";
 import { FEATURES } from "./features.ts";
 import { assertStoreExists } from "./stored-log.ts";
 
@@ -45,14 +47,28 @@ function copyFiles(from: string, to: string): void {
     if (existsSync(join(from, name))) cpSync(join(from, name), join(to, name), { recursive: true });
 }
 
+function move(names: readonly string[], from: string, to: string): void {
+  for (const name of names) if (existsSync(join(from, name))) renameSync(join(from, name), join(to, name));
+}
+
+/** In a copy of a store every process is dead, whatever became of it where the copy was made. */
+async function markProcessesDead(db: Db): Promise<void> {
+  await db.updateTable("processes").set({ seen_at: 0 }).execute();
+}
+
 function assertStopped(home: string): void {
   if (runningNodes(home).length > 0) throw new AmbitError("already_running", "Stop the node first: ambit stop");
 }
 
 /** Works on a live node. The folder appears only once the copy is whole and its log has verified. */
-export async function backUp(home: string, env: Environment, folder: string): Promise<Verified> {
+export async function backUp(home: string, env: Environment, folder: string, project?: string): Promise<Verified> {
   assertStoreExists(home, env);
-  if (existsSync(folder) && readdirSync(folder).length > 0) throw new AmbitError("conflict", `${folder} is not empty.`);
+  if (project && within(project, folder) !== undefined && within(home, folder) === undefined) {
+    const message = `A backup holds the master key, and agents and git can read the project. Choose a folder outside ${project}.`;
+    throw new AmbitError("invalid_input", message);
+  }
+  if (existsSync(folder) && !(statSync(folder).isDirectory() && readdirSync(folder).length === 0))
+    throw new AmbitError("conflict", `${folder} exists, and is not an empty folder.`);
   const draft = `${folder}.${newId()}.draft`;
   mkdirSync(dirname(folder), { recursive: true });
   makePrivateFolder(draft);
@@ -85,8 +101,7 @@ async function recordRestore(db: Db, { size, root }: Verified): Promise<void> {
     .values({ target: EVERYONE, state: "paused" })
     .onConflict((conflict) => conflict.doNothing())
     .execute();
-  // Their processes are dead here, whatever became of them where the backup was made.
-  await db.updateTable("processes").set({ seen_at: 0 }).execute();
+  await markProcessesDead(db);
   const head = await db.selectFrom("log_head").selectAll().executeTakeFirstOrThrow();
   const who = {
     id: newId(),
@@ -104,14 +119,35 @@ async function recordRestore(db: Db, { size, root }: Verified): Promise<void> {
   );
 }
 
+type Restriction = Pick<Tables["credentials"], "id" | "revoked_at" | "taint">;
+
+/** What the store that is being replaced knows against each credential. It may be too damaged to say. */
+function restrictionsIn(home: string): Promise<Restriction[] | undefined> {
+  const read = ({ db }: Store) => db.selectFrom("credentials").select(["id", "revoked_at", "taint"]).execute();
+  return using(openStore(home, {}, "reader"), read).catch(() => undefined);
+}
+
+/** Going back must not revive a revoked token, or clear a run that has since read something confidential. */
+async function keepRestrictions(db: Db, restrictions: readonly Restriction[]): Promise<void> {
+  const since = new Map(restrictions.map((each) => [each.id, each]));
+  for (const then of await db.selectFrom("credentials").select(["id", "revoked_at", "taint"]).execute()) {
+    const now = since.get(then.id) ?? then;
+    if (now.revoked_at === then.revoked_at && now.taint === then.taint) continue;
+    const taint = JSON.stringify(mergeTaint(JSON.parse(then.taint), JSON.parse(now.taint)));
+    const revoked_at = then.revoked_at ?? now.revoked_at;
+    await db.updateTable("credentials").set({ revoked_at, taint }).where("id", "=", then.id).execute();
+  }
+}
+
 /** Gives where a replaced SQLite store was moved to. Nothing is ever deleted. */
 export async function restore(
   folder: string,
   home: string,
   env: Environment,
   replace: boolean,
-): Promise<Verified & { replaced?: string }> {
-  if (!existsSync(join(folder, "ambit.db"))) throw new AmbitError("not_found", `${folder} is not an Ambit backup.`);
+): Promise<Verified & { replaced?: string; keptRevocations: boolean }> {
+  const missing = ["ambit.db", "master.key"].find((name) => !existsSync(join(folder, name)));
+  if (missing) throw new AmbitError("not_found", `${folder} is not an Ambit backup: it has no ${missing}.`);
   assertStopped(home);
   return using(openStore(folder, {}, "reader"), async (backup) => {
     const verified = await verify(backup.db, folder);
@@ -121,31 +157,28 @@ export async function restore(
     if (occupied && !replace)
       throw new AmbitError("conflict", `${home} already holds a node. Pass --replace to move it aside.`);
     const replaced = occupied ? join(home, `replaced-${newId()}`) : undefined;
-    const swap = (from: string, to: string): void => {
-      for (const name of [...FILES, ...SQLITE_FILES])
-        if (existsSync(join(from, name))) renameSync(join(from, name), join(to, name));
-    };
+    const restrictions = occupied && !otherKey ? await restrictionsIn(home) : undefined;
     // Built beside the state folder's files, and swapped in only when whole.
     const draft = join(home, `restoring-${newId()}`);
     for (const each of [home, draft]) makePrivateFolder(each);
     try {
       copyFiles(folder, draft);
       await using(openStore(draft, env, "reader"), (store) =>
-        copyStore(backup, store, MIGRATIONS, (db) => recordRestore(db, verified)),
+        copyStore(backup, store, MIGRATIONS, async (db) => {
+          if (restrictions) await keepRestrictions(db, restrictions);
+          await recordRestore(db, verified);
+        }),
       );
       if (replaced) {
         makePrivateFolder(replaced);
-        swap(home, replaced);
-        swap(draft, home);
-      } else {
-        copyFiles(draft, home);
-        for (const name of SQLITE_FILES)
-          if (existsSync(join(draft, name))) renameSync(join(draft, name), join(home, name));
+        move([...FILES, ...SQLITE_FILES], home, replaced);
       }
+      copyFiles(draft, home);
+      move(SQLITE_FILES, draft, home);
     } finally {
       rmSync(draft, { recursive: true, force: true });
     }
-    return { ...verified, replaced };
+    return { ...verified, replaced, keptRevocations: restrictions !== undefined };
   });
 }
 
@@ -159,7 +192,7 @@ export async function moveToPostgres(home: string, url: string): Promise<Verifie
       copyStore(sqlite, postgres, MIGRATIONS, async (db) => {
         if ((await verify(db, home)).root !== before.root)
           throw new AmbitError("log_invalid", "The copy has another log root.");
-        await db.updateTable("processes").set({ seen_at: 0 }).execute();
+        await markProcessesDead(db);
       }),
     );
     return before;

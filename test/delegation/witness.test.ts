@@ -55,10 +55,10 @@ test("a recorded restore is told from a rewrite, and cannot cover for one", asyn
   let node = await project.start();
   const port = Number(new URL(node.url).port);
   const check = () => witness.operator.call("witness_peer", { peer: "beta" });
-  const backUp = (folder) => project.cli(["backup", folder]);
+  const backUp = (folder) => project.cli(["backup", `../${folder}`]);
   async function restore(folder) {
     await node.stop();
-    expect((await project.cli(["restore", folder, "--replace"])).code).toBe(0);
+    expect((await project.cli(["restore", `../${folder}`, "--replace"])).code).toBe(0);
     node = await project.start({ port });
   }
   await pair(witness, node);

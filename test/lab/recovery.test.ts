@@ -24,9 +24,9 @@ onBothStores("a restored lab", (storeEnv) => {
     const first = await startLab({ lab: { ...QUICK, researchMinEvidence: 1 }, env: await storeEnv() });
     await first.drafted();
     const { events, usd } = await first.call("get_status");
-    expect((await first.project.cli(["backup", "backup"])).code).toBe(0);
+    expect((await first.project.cli(["backup", "../backup"])).code).toBe(0);
     const project = makeProject({ config: first.settings, env: await storeEnv() });
-    expect((await project.cli(["restore", first.project.path("backup")])).code).toBe(0);
+    expect((await project.cli(["restore", first.project.path("../backup")])).code).toBe(0);
     const lab = driving(await project.start(), { project });
     expect(await lab.call("get_status")).toMatchObject({ events, usd });
     await lab.call("resume");

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { fixtureServer } from "../support/mcp.ts";
@@ -28,14 +28,14 @@ onBothStores("backups", (storeEnv) => {
         while (running) await coder.call("s__echo");
       }),
     );
-    const backup = await project.cli(["backup", "backup", "--json"]).finally(() => {
+    const backup = await project.cli(["backup", "../backup", "--json"]).finally(() => {
       running = false;
     });
     await load;
     expect(backup).toMatchObject({ code: 0 });
 
     const other = makeProject({ config, env: await storeEnv() });
-    expect(await other.cli(["restore", project.path("backup")])).toMatchObject({ code: 0 });
+    expect(await other.cli(["restore", project.path("../backup")])).toMatchObject({ code: 0 });
     const restored = await other.start();
     expect((await other.cli(["log", "verify", "--since", project.path("checkpoint")])).code).toBe(0);
     const { size, root } = backup.json();
@@ -48,7 +48,7 @@ onBothStores("backups", (storeEnv) => {
     expect((await refusal(again.call("await_approval", { id }))).code).toBe("approval_expired");
 
     await restored.stop();
-    expect((await other.cli(["restore", project.path("backup")])).code).toBe(1);
+    expect((await other.cli(["restore", project.path("../backup")])).code).toBe(1);
     expect((await other.cli(["log", "verify"])).code).toBe(0);
   });
 });
@@ -56,12 +56,38 @@ onBothStores("backups", (storeEnv) => {
 test("--replace moves the old state aside", async () => {
   const project = makeProject({ config: {}, env: ON_SQLITE });
   const node = await project.start();
-  await project.cli(["backup", "backup"]);
-  expect((await project.cli(["restore", "backup", "--replace"])).stderr).toContain("Stop the node");
+  await project.cli(["backup", "../backup"]);
+  expect((await project.cli(["restore", "../backup", "--replace"])).stderr).toContain("Stop the node");
   await node.stop();
-  const { replaced } = (await project.cli(["restore", "backup", "--replace", "--json"])).json();
+  const { replaced } = (await project.cli(["restore", "../backup", "--replace", "--json"])).json();
   expect(existsSync(join(replaced, "ambit.db"))).toBe(true);
   expect(await (await project.start()).log({ action: "restore" })).toHaveLength(1);
+});
+
+test("a backup is not put in the project, where agents could read its key", async () => {
+  const { project } = await makeProject({ config: {}, env: ON_SQLITE }).start();
+  expect((await project.cli(["backup", "backups/monday"])).stderr).toContain("Choose a folder outside");
+  expect(existsSync(project.path("backups"))).toBe(false);
+});
+
+test("going back to a backup revives no token and clears no label, and a damaged store does not stop it", async () => {
+  const sources = { plans: { path: "plans", readers: ["staff"], labels: ["confidential"] } };
+  const project = makeProject({ config: { ...config, sources }, files: { "plans/a.md": "A plan." }, env: ON_SQLITE });
+  const node = await project.start();
+  const [revoked, labelled] = [await node.agent("coder"), await node.agent("coder")];
+  await project.cli(["backup", "../backup"]);
+  await node.operator.call("revoke_token", { id: revoked.id });
+  await labelled.call("read_source", { path: "plans/a.md" });
+  await node.stop();
+  const restore = async () => (await project.cli(["restore", "../backup", "--replace"])).stdout;
+  expect(await restore()).toContain("still hold");
+  const restored = await project.start();
+  await restored.operator.call("resume");
+  expect((await refusal(restored.as(revoked.token).call("whoami"))).status).toBe(401);
+  expect((await restored.as(labelled.token).call("whoami")).labels).toEqual(["confidential"]);
+  await restored.stop();
+  writeFileSync(join(project.home, "ambit.db"), "damaged");
+  expect(await restore()).toContain("revoke again");
 });
 
 test.skipIf(!initdb)("migrate moves a store to PostgreSQL with the same log root", async () => {

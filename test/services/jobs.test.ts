@@ -197,8 +197,8 @@ onBothStores("the job queue", (storeEnv) => {
   test("a backup carries the jobs that wait, with their times", async () => {
     const [project, other] = [await newProject(), await newProject()];
     await leaveWaiting(project);
-    expect((await project.cli(["backup", "backup"])).code).toBe(0);
-    expect((await other.cli(["restore", project.path("backup")])).code).toBe(0);
+    expect((await project.cli(["backup", "../backup"])).code).toBe(0);
+    expect((await other.cli(["restore", project.path("../backup")])).code).toBe(0);
     await expectCarried(other);
   });
 

@@ -1,4 +1,4 @@
-import { resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import type { Command } from "commander";
 import { AmbitError } from "../../protocols/problem.ts";
 import { table } from "../output.ts";
@@ -7,7 +7,8 @@ import { inProject, type Project } from "../project.ts";
 const library = (): Promise<typeof import("../../node/backup.ts")> => import("../../node/backup.ts");
 
 async function backup(project: Project, folder: string): Promise<void> {
-  const done = await (await library()).backUp(project.home, process.env, resolve(folder));
+  const projectFolder = project.foundConfigFile && dirname(project.foundConfigFile);
+  const done = await (await library()).backUp(project.home, process.env, resolve(folder), projectFolder);
   project.print(
     done,
     ({ size }) =>
@@ -17,10 +18,12 @@ async function backup(project: Project, folder: string): Promise<void> {
 
 async function restore(project: Project, folder: string, { replace = false }: { replace?: boolean }): Promise<void> {
   const done = await (await library()).restore(resolve(folder), project.home, process.env, replace);
-  project.print(done, ({ size, replaced }) =>
+  project.print(done, ({ size, replaced, keptRevocations }) =>
     [
       `Restored ${size} log entries, and recorded the restore.${replaced ? ` What was there is in ${replaced}.` : ""}`,
-      "The node is paused. Start it, revoke again any token that was revoked after the backup, then run: ambit resume",
+      keptRevocations
+        ? "Revocations and labels from after the backup still hold. The node is paused: start it, then run: ambit resume"
+        : "The node is paused. Start it, revoke again any token that was revoked after the backup, then run: ambit resume",
     ].join("\n"),
   );
 }
