@@ -16,20 +16,22 @@ function amount(text: string): number {
 }
 
 /** Prints each new entry of the feed, until the lab has nothing left that it can do by itself. */
-async function wait(project: Project): Promise<void> {
+async function wait(project: Project, { quiet }: { quiet?: boolean }): Promise<void> {
   const client = project.client();
   let after = (await client.call("get_status", {})).events;
   for (;;) {
     const { working, state } = await client.call("get_status", {});
     const { entries, next } = await client.call("get_feed", { after, limit: 500 });
     after = entries.at(-1)?.seq ?? after;
-    if (!project.json && entries.length > 0) say(table(entries.map(({ seq, summary }) => [seq, summary])));
+    if (!project.json && !quiet && entries.length > 0) say(table(entries.map(({ seq, summary }) => [seq, summary])));
     if (next !== undefined) continue;
     if (working.length === 0 || state !== "live") break;
     await sleep(POLL_MS);
   }
   const [latest] = (await client.call("get_feed", { limit: 1 })).entries;
-  project.print(await client.call("get_pending_decisions", {}), (pending) =>
+  const pending = await client.call("get_pending_decisions", {});
+  if (quiet) return project.print(pending, () => pending.map(({ id }) => id).join("\n"));
+  project.print(pending, () =>
     pending.length === 0
       ? `Nothing waits for you. Last: ${visibleLine(latest?.summary ?? "the lab has no mission.")}`
       : `${table(pending.map(({ id, title }) => [id, `Asks to ${title}`]))}\nRead them with: ambit inbox`,
@@ -160,6 +162,7 @@ function readingCommands(lab: Command): void {
   lab
     .command("wait")
     .description("follow the lab until it needs you, or has nothing left to do")
+    .option("-q, --quiet", "print only the ids of the decisions that wait")
     .action(inProject(wait));
   lab
     .command("feed")

@@ -96,7 +96,7 @@ export function groupActions(kernel: Kernel, connections: Connections) {
     return { ...change, joinedAt };
   }
 
-  const hostOf = async (given: string): Promise<string> => (await connections.require(kernel.store.db, given)).brokerId;
+  const didOf = async (given: string): Promise<string> => (await connections.require(kernel.store.db, given)).brokerId;
   const connectedAs = async ({ caller }: Call): Promise<string | undefined> =>
     (await connections.of(kernel.store.db, caller))?.brokerId;
 
@@ -108,7 +108,7 @@ export function groupActions(kernel: Kernel, connections: Connections) {
       input: z.object({ host }),
       async run(input, call) {
         if (!input.host) return { groups: await groupsFor(peers.did) };
-        const answer = await peers.call(await hostOf(input.host), "show_groups", {}, { call });
+        const answer = await peers.call(await didOf(input.host), "show_groups", {}, { call });
         return parseInput(z.object({ groups: z.array(seenSchema) }), answer);
       },
     }),
@@ -143,9 +143,12 @@ export function groupActions(kernel: Kernel, connections: Connections) {
       description: "Give a node a role in a group, here or on a connected node.",
       input: z.object({ ...membership, host }),
       async run({ host: given, ...input }, call) {
-        const change = { ...input, brokerId: peers.find(input.brokerId)?.did ?? input.brokerId };
+        const brokerId = input.brokerId.startsWith("did:")
+          ? input.brokerId
+          : (peers.find(input.brokerId)?.did ?? (await didOf(input.brokerId)));
+        const change = { ...input, brokerId };
         if (!given) return call.commit((tx) => setMember(tx, peers.did, change));
-        const answer = await peers.call(await hostOf(given), "change_group_member", change, { call });
+        const answer = await peers.call(await didOf(given), "change_group_member", change, { call });
         return parseInput(z.object({ ...membership, joinedAt: z.string() }), answer);
       },
     }),
