@@ -7,10 +7,20 @@ import { cleanPath } from "./paths.ts";
 export const LATEST = "latest";
 const LATEST_RECORDS = 200;
 
+/** An adapter that keeps its documents between requests has each path cleaned once. */
+const cleaned = new WeakMap<SourceDocument, SourceDocument>();
+
+function withCleanPath(document: SourceDocument): SourceDocument {
+  const known = cleaned.get(document);
+  if (known) return known;
+  const clean = { ...document, path: cleanPath(document.path) };
+  cleaned.set(document, clean);
+  return clean;
+}
+
 export async function visibleDocuments(adapter: SourceAdapter, call: Call): Promise<SourceDocument[]> {
-  return ((await adapter.documents?.(call)) ?? [])
-    .filter(({ taint }) => !taint || call.caller.maySee(taint))
-    .map((document) => ({ ...document, path: cleanPath(document.path) }));
+  const documents = (await adapter.documents?.(call)) ?? [];
+  return documents.filter(({ taint }) => !taint || call.caller.maySee(taint)).map(withCleanPath);
 }
 
 export async function readAdapted(

@@ -4,7 +4,9 @@ import type { Kernel } from "../../../kernel/feature.ts";
 import { packageFile } from "../../../platform/package.ts";
 import { AmbitError, type Problem } from "../../../protocols/problem.ts";
 import { folderPlans, sourceSettings } from "../settings.ts";
+import { Handover } from "./handover.ts";
 import type { Library } from "./library.ts";
+import type { Collection } from "./types.ts";
 
 export interface Task {
   readonly id: number;
@@ -22,6 +24,7 @@ export class LibraryClient {
   readonly #kernel: Kernel;
   readonly #waiting = new Map<number, { resolve(result: unknown): void; reject(error: unknown): void }>();
   readonly #listeners: (() => void)[] = [];
+  readonly #handover = new Handover();
   #worker: Worker | undefined;
   #configured: { config: Config; done: Promise<unknown> } | undefined;
   #lastId = 0;
@@ -82,11 +85,19 @@ export class LibraryClient {
   #send(method: keyof Library, args: readonly unknown[]): Promise<unknown> {
     return new Promise((resolve, reject) => {
       if (this.#stopped) throw new AmbitError("unavailable", "The node is stopping.");
-      const task: Task = { id: ++this.#lastId, method, args };
+      const task: Task = { id: ++this.#lastId, method, args: this.#toSend(method, args) };
       this.#worker ??= this.#start();
       this.#worker.postMessage(task);
       this.#waiting.set(task.id, { resolve, reject });
     });
+  }
+
+  #toSend(method: keyof Library, args: readonly unknown[]): readonly unknown[] {
+    const [first, ...rest] = args;
+    if (method === "configure") this.#handover.forget();
+    if (method === "list") return [this.#handover.changesIn(first as Collection), ...rest];
+    if (method !== "search" && method !== "edges") return args;
+    return [(first as Collection[]).map((each) => this.#handover.changesIn(each)), ...rest];
   }
 
   #start(): Worker {
@@ -114,6 +125,7 @@ export class LibraryClient {
     }
     const waiting = this.#waiting.get(reply.id);
     this.#waiting.delete(reply.id);
+    if (reply.failure !== undefined) this.#handover.forget();
     if (reply.problem) waiting?.reject(AmbitError.fromProblem(reply.problem));
     else if (reply.failure === undefined) waiting?.resolve(reply.result);
     else waiting?.reject(new Error(reply.failure));

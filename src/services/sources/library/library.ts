@@ -15,7 +15,6 @@ import { type Indexed, Shard } from "./shard.ts";
 import type { Card, Collection, Edge, Endpoint, FolderPlan, Problem } from "./types.ts";
 
 const FUSED = 100;
-const KEPT_SHARDS = 32;
 const REPORT_MS = 50;
 
 export interface FolderStatus {
@@ -65,6 +64,7 @@ export class Library {
 
   /** The folders of the earlier configuration answer until these are indexed. */
   async configure(plans: readonly FolderPlan[], endpoint?: Endpoint): Promise<void> {
+    this.#given.clear();
     const folders = plans.map((plan) => {
       const old = this.#folders.get(plan.name);
       if (old && JSON.stringify(old.plan) === JSON.stringify(plan)) return old;
@@ -105,16 +105,9 @@ export class Library {
 
   async search(collections: readonly Collection[], { query, limit, mode }: Search, only?: string): Promise<Hit[]> {
     const depth = mode === "hybrid" ? Math.max(limit, FUSED) : limit;
+    const shards = collections.map((each) => this.#shard(each));
+    const byWords = mode === "semantic" ? [] : rank(shards, query, depth, only);
     const byMeaning = mode === "text" ? [] : await this.#rankByMeaning(collections, query, depth, only);
-    const byWords =
-      mode === "semantic"
-        ? []
-        : rank(
-            collections.map((each) => this.#shard(each)),
-            query,
-            depth,
-            only,
-          );
     const ranked = mode === "hybrid" ? fuse([byWords, byMeaning], only !== undefined) : [...byWords, ...byMeaning];
     return ranked.slice(0, limit).flatMap(({ document, passage, score }) => {
       const { path, digest, passages } = document;
@@ -249,10 +242,9 @@ export class Library {
   #shard(collection: Collection): Shard {
     if (typeof collection === "string") return this.#folders.get(collection)?.shard ?? new Shard();
     const { name, documents } = collection;
-    if (this.#given.size >= KEPT_SHARDS && !this.#given.has(name)) this.#given.clear();
     const shard = this.#given.get(name) ?? new Shard();
     this.#given.set(name, shard);
-    const gone = new Set(shard.documents.keys());
+    const gone = new Set(collection.gone?.map((inner) => `${name}/${inner}`) ?? shard.documents.keys());
     for (const { path: inner, text, title } of documents) {
       const path = `${name}/${inner}`;
       gone.delete(path);

@@ -20,8 +20,9 @@ export interface Endpoint {
   readonly apiKey?: string;
 }
 
-/** A folder by name, or documents that are handed over for one request. */
-export type Collection = string | { readonly name: string; readonly documents: readonly SourceDocument[] };
+/** A folder by name, or documents that are handed over for one request. With `gone`, only what differs from the last time. */
+export type Collection =
+  string | { readonly name: string; readonly documents: readonly SourceDocument[]; readonly gone?: readonly string[] };
 
 /** `page` is `[[Name]]`, `link` a Markdown link, `cite` a path in front matter, and `mention` one in backticks. */
 export type Link = readonly [how: "page" | "link" | "cite" | "mention", target: string];
