@@ -102,7 +102,7 @@ export class LibraryClient {
 
   #start(): Worker {
     // Indexing makes much short-lived garbage, for which V8 would otherwise keep 48 MB for good.
-    const resourceLimits = { maxYoungGenerationSizeMb: 12 };
+    const resourceLimits = { maxYoungGenerationSizeMb: 3 };
     return new Worker(packageFile("dist/workers/library.js"), {
       workerData: this.#kernel.home,
       execArgv: [],
