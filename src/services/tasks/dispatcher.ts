@@ -26,6 +26,8 @@ export class Dispatcher {
   readonly #runners: Runners;
   /** What this process has claimed and not yet launched. A job that is not here was cut short earlier. */
   readonly #claimed = new Map<string, Task>();
+  /** Counts the changes that may have raised a budget. */
+  #limitsVersion = 0;
   readonly #live = new Set<Attempt>();
 
   constructor(shop: Workshop, runners: Runners, jobs: Jobs) {
@@ -50,6 +52,7 @@ export class Dispatcher {
     });
     this.lifecycle = new Lifecycle(kernel, runners, enclaves, queue);
     this.launch = new JobAction(kernel, queue, RUN_TASK);
+    for (const topic of ["controls", "config"]) kernel.changes.on(topic, () => void this.#limitsVersion++);
     // A kill can be committed after the claim, before there is a run to end.
     kernel.changes.on(KILL_TOPIC, (id) => void Object.assign(this.#claimed.get(id) ?? {}, { cancelReason: "Killed." }));
     for (const topic of [KILL_TOPIC, "credential", "config"]) kernel.changes.on(topic, () => this.#review());
@@ -67,6 +70,7 @@ export class Dispatcher {
   async #run(job: Job<null>): Promise<Step<unknown>> {
     const claimed = this.#claimed.get(job.key);
     const task = claimed ?? (await loadTask(this.#shop.kernel.store.db, job.key));
+    const limitsVersion = this.#limitsVersion;
     let failure: unknown;
     try {
       const runner = this.#runners.get(task.spec.runner);
@@ -75,7 +79,7 @@ export class Dispatcher {
       failure = error ?? new Interrupted();
     }
     this.#claimed.delete(job.key);
-    return (tx) => this.lifecycle.conclude(tx, task, failure);
+    return (tx) => this.lifecycle.conclude(tx, task, failure, limitsVersion !== this.#limitsVersion);
   }
 
   #launch(job: Job<null>, task: Task, runner: Runner): Promise<void> {

@@ -16,7 +16,7 @@ const VIA = "job";
 const HELD_RECHECK_MS = 30_000;
 const RETRY_MS = 5000;
 /** Refusals that say nothing of the call itself, so it is made again. */
-const PASSING = new Set(["unavailable", "log_unavailable", "cancelled", "too_many_pending", "outcome_unknown"]);
+const PASSING = new Set(["unavailable", "log_unavailable", "cancelled", "outcome_unknown"]);
 
 /** The gate did not let the work begin. */
 export class Refused extends AmbitError {
@@ -28,6 +28,7 @@ export class Refused extends AmbitError {
   /** Nothing, if the refusal is final. */
   get deferral(): Deferral | undefined {
     if (this.held) return new Deferral({ ms: 0 });
+    if (this.code === "too_many_pending") return new Deferral({ ms: HELD_RECHECK_MS });
     return PASSING.has(this.code) ? new Deferral({ ms: RETRY_MS }) : deferralFor(this);
   }
 }

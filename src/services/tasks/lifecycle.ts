@@ -85,8 +85,11 @@ export class Lifecycle {
     return undefined;
   }
 
-  /** Ends a run: the task is done, fails, or goes back in the queue. `error` is absent if its work was proved. */
-  async conclude(tx: Tx, { id, text, commit }: Task, error?: unknown): Promise<void> {
+  /**
+   * Ends a run: the task is done, fails, or goes back in the queue. `error` is absent if its work was proved.
+   * `limitsChanged` says that the task has missed a wake while it was out of the queue.
+   */
+  async conclude(tx: Tx, { id, text, commit }: Task, error?: unknown, limitsChanged = false): Promise<void> {
     const task = await loadTask(tx.db, id);
     const failure = error === undefined ? undefined : this.#failureOf(error);
     await this.#closeRun(tx, task);
@@ -98,6 +101,7 @@ export class Lifecycle {
     if (!failure) return this.#end(tx, Object.assign(task, { text, commit }), "succeeded");
     if (failure.code === "unauthenticated") return this.#end(tx, task, "cancelled", { ...failure, message: NO_PARENT });
     const deferral = refusal ? refusal.deferral : deferralFor(error);
+    if (deferral && limitsChanged) return this.#requeue(tx, task);
     if (deferral) {
       await this.#tellOrigin(tx, task, error);
       // Admission looks at the kill switches, so a resume that has come meanwhile is not missed.
