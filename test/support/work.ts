@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { chmodSync } from "node:fs";
+import { chmodSync, existsSync, readFileSync } from "node:fs";
 import { expect } from "vitest";
 import { tasks } from "../../dist/index.js";
 import { findProgram } from "./programs.ts";
@@ -8,6 +8,8 @@ import { makeProject } from "./project.ts";
 export const hasSandbox = ["bwrap", "socat", "rg"].every((program) => findProgram(program));
 
 export const soon = (read) => expect.poll(read, { timeout: 60_000, interval: 25 });
+
+export const linesOf = (file) => (existsSync(file) ? readFileSync(file, "utf8").split("\n").filter(Boolean) : []);
 
 /** Runners whose prompt is a shell script. */
 export const SHELLS = { sh: { command: "sh", sandbox: false }, boxed: { command: "sh" } };

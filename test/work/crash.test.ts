@@ -1,12 +1,10 @@
-import { existsSync, readdirSync, readFileSync, renameSync } from "node:fs";
+import { readdirSync, readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { onBothStores } from "../support/postgres.ts";
-import { ended, hasSandbox, makeRepository, pending, soon, startPlan, statuses } from "../support/work.ts";
-
-const linesOf = (file) => (existsSync(file) ? readFileSync(file, "utf8").split("\n").filter(Boolean) : []);
+import { ended, hasSandbox, linesOf, makeRepository, pending, soon, startPlan, statuses } from "../support/work.ts";
 
 /** The live processes whose command line holds `mark`. */
 const alive = (mark) =>

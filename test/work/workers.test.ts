@@ -1,13 +1,11 @@
 import { once } from "node:events";
-import { cpSync, existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { initdb, ON_SQLITE, startPostgres } from "../support/postgres.ts";
 import { makeProject, refusal } from "../support/project.ts";
-import { ended, hasSandbox, makeRepository, pending, SHELLS, soon, startPlan } from "../support/work.ts";
-
-const linesOf = (file) => (existsSync(file) ? readFileSync(file, "utf8").split("\n").filter(Boolean) : []);
+import { ended, hasSandbox, linesOf, makeRepository, pending, SHELLS, soon, startPlan } from "../support/work.ts";
 
 /** In a prompt: the name of the machine that runs it. */
 const MACHINE = '$(cat "$HOME/name")';

@@ -13,6 +13,7 @@ export function enclaveCommands(program: Command): void {
   const enclave = program.command("enclave").description("list, create, seal and destroy worktrees");
   enclave
     .command("list", { isDefault: true })
+    .description("list them, with their folders")
     .action(
       inProject(async (project) =>
         project.print(await project.client().call("list_enclaves"), (all) =>
@@ -25,6 +26,7 @@ export function enclaveCommands(program: Command): void {
     );
   enclave
     .command("create [name]")
+    .description("make one, and print its id and folder")
     .option("--base <branch>", "start from this branch or commit")
     .option("--repository <url>", "an allowed remote repository")
     .option("--scope <file:glob>", "the files that may change", repeated)

@@ -106,6 +106,7 @@ function workflowCommands(program: Command): void {
   const workflow = program.command("workflow").description("list, follow and end workflows");
   workflow
     .command("list", { isDefault: true })
+    .description("list them, newest first")
     .action(
       inProject(async (project) =>
         project.print(await project.client().call("list_workflows"), (all) =>
@@ -118,6 +119,7 @@ function workflowCommands(program: Command): void {
     );
   workflow
     .command("show <id>")
+    .description("show its tasks, what they wait for, and its budget")
     .action(
       inProject(async (project, id: string) =>
         project.print(await project.client().call("get_workflow", { id }), describeWorkflow),
@@ -158,6 +160,7 @@ function taskCommands(program: Command): void {
   const task = program.command("task").description("list runs, read their output and kill them");
   task
     .command("list", { isDefault: true })
+    .description("list them, newest first")
     .action(
       inProject(async (project) =>
         project.print(await project.client().call("list_tasks"), (all) =>
@@ -174,18 +177,22 @@ function taskCommands(program: Command): void {
         ),
       ),
     );
-  task.command("output <id>").action(
-    inProject(async (project, id: string) => {
-      for (let after = 0; ; ) {
-        const page = await project.client().call("task_output", { id, after });
-        if (page.next === after) return;
-        project.print(page, ({ output }) => output.replace(/\n$/, ""));
-        after = page.next;
-      }
-    }),
-  );
+  task
+    .command("output <id>")
+    .description("print what its runs and checks have printed")
+    .action(
+      inProject(async (project, id: string) => {
+        for (let after = 0; ; ) {
+          const page = await project.client().call("task_output", { id, after });
+          if (page.next === after) return;
+          project.print(page, ({ output }) => output.replace(/\n$/, ""));
+          after = page.next;
+        }
+      }),
+    );
   task
     .command("kill [id]")
+    .description("end its processes, and fail it")
     .option("--agent <name>", "all of this agent's tasks")
     .action(
       inProject(async (project, id: string | undefined, { agent }: { agent?: string }) =>
