@@ -9,7 +9,11 @@ export default {
   async project() {
     const receiver = createServer((_, response) => response.writeHead(429, { "retry-after": "3600" }).end());
     await once(receiver.listen(0, "127.0.0.1"), "listening");
-    const hook = { type: "webhook", url: `http://127.0.0.1:${receiver.address().port}`, secret: "whsec_bWFkZS11cA==" };
+    const hook = {
+      type: "webhook",
+      url: `http://127.0.0.1:${receiver.address().port}`,
+      secret: `whsec_${btoa("a made-up key for the benchmark")}`,
+    };
     const roles = { staff: { allow: ["@channels"] } };
     return { config: { channels: { hook }, roles, agents: { bench: { roles: ["staff"] } } } };
   },

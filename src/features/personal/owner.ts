@@ -1,4 +1,5 @@
 /** The broker as a whole: what it is, and all that it holds. */
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { z } from "zod";
 import { type Call, defineAction } from "../../kernel/action.ts";
 import { OPERATOR_READ } from "../../kernel/actions/common.ts";
@@ -85,6 +86,8 @@ export function ownerActions(kernel: Kernel) {
             messages.push(...(page as { messages: unknown[] }).messages);
           }
           conversations.push({ ...conversation, messages });
+          // SQLite answers at once, so nothing else here lets other calls run.
+          await nextTurn();
         }
         const exportedAt = new Date(kernel.now()).toISOString();
         const data: JsonObject = { exportedAt, broker: await call.nested("describe_broker", {}), conversations };
