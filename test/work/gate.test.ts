@@ -55,6 +55,9 @@ test("an ask holds a launch and a merge through a crash, and each then happens o
   for (const action of ["run_task", "merge_task"]) {
     const item = await pending(node, "call");
     expect(item).toMatchObject({ action, agent: "coder" });
+    // A task notes its ask one commit later. A crash in between makes a new launch, about which the person is asked again.
+    if (action === "run_task")
+      await soon(async () => (await node.operator.call("list_tasks"))[0].waiting?.code).toBe("approval_pending");
     await node.stop("SIGKILL");
     node = await project.serve();
     expect(await outcomes(node, action)).not.toContain("started");
