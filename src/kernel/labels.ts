@@ -9,6 +9,9 @@ export interface Taint {
 
 export const CLEAN: Taint = { labels: [], readers: [] };
 
+/** Text that a stranger may have written, such as a web page. */
+export const UNTRUSTED: Taint = { labels: ["untrusted"], readers: [] };
+
 /** Gives `base` itself if `extra` adds nothing. */
 export function mergeTaint(base: Taint, extra: Taint): Taint {
   if (extra === CLEAN) return base;

@@ -173,6 +173,14 @@ onBothStores("hooks", (storeEnv) => {
     expect((await fork.call("whoami")).labels).toEqual(["confidential"]);
   });
 
+  test("after a web page, a shell command asks, and reading does not", async () => {
+    const { hook } = await start({}, await storeEnv());
+    expect(await hook.use("Bash", { command: "make" })).toBeUndefined();
+    expect(await hook.use("WebFetch", { url: "https://a.example" })).toBeUndefined();
+    expect(await hook.use("Read", { file_path: "Makefile" })).toBeUndefined();
+    expect(await hook.use("Bash", { command: "make" })).toContain("pending");
+  });
+
   test("an approval clears one call, by the hook alone, and an unreported call ends as unknown", async () => {
     const { node, agent, hook, ended } = await start({ roles: { staff: { ask: ["host__shell"] } } }, await storeEnv());
     const ask = () => hook.before("Bash", { command: "make" });

@@ -47,7 +47,7 @@ test.for(ERAS)("hook and relay share each conversation's run, through a crash of
   await expect.poll(async () => (await project.cli(["inbox"])).code).toBe(1);
   expect(await labelsOf(relay)).toEqual(["confidential"]);
   await runHook(project, before("two", "mcp__ambit__whoami", "u2"));
-  expect(await labelsOf(relay, { "claudecode/toolUseId": "u2" })).toEqual([]);
+  expect(await labelsOf(relay, { "claudecode/toolUseId": "u2" })).toEqual(["untrusted"]);
   await relay.close();
 });
 

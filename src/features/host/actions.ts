@@ -8,6 +8,7 @@ import { z } from "zod";
 import { type Call, defineAction } from "../../kernel/action.ts";
 import { plainText } from "../../kernel/actions/common.ts";
 import { MEGABYTE } from "../../kernel/config/core.ts";
+import { UNTRUSTED } from "../../kernel/labels.ts";
 import type { Environment } from "../../platform/home.ts";
 import { isObject } from "../../protocols/json.ts";
 import { clip } from "../../protocols/text.ts";
@@ -137,7 +138,10 @@ export const hostActions = (reports: Reports, documents: Documents, variables: E
       effect: "read",
       egress: true,
       input: z.object({ url: z.string().optional(), query: z.string().optional() }),
-      run: () => ({}),
+      run(_, call) {
+        call.holds(UNTRUSTED);
+        return {};
+      },
     }),
     defineAction({
       ...HOST,
