@@ -17,10 +17,13 @@ const LIMITS = Object.fromEntries(
   METERS.flatMap((meter) => Object.entries(WINDOWS).map(([suffix, window]) => [meter + suffix, { meter, window }])),
 ) as Record<LimitName, { meter: Meter; window: number }>;
 
+/** A key that is left empty is a mistake, and must not mean no limit. */
+const amount = z.number().min(0).max(9e9).exactOptional();
+
 const amounts = <Key extends string>(
   keys: readonly Key[],
 ): z.ZodType<Partial<Record<Key, number>>, Partial<Record<Key, number>>> =>
-  z.strictObject(Object.fromEntries(keys.map((key) => [key, z.number().min(0).max(9e9).optional()]))) as never;
+  z.strictObject(Object.fromEntries(keys.map((key) => [key, amount]))) as never;
 
 export const budgetSchema = amounts(Object.keys(LIMITS) as LimitName[]);
 export const costSchema = amounts(METERS);

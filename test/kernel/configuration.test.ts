@@ -18,6 +18,7 @@ test.each([
   ],
   ["name: a\nagents:\n  coder: { type: obsever }\n", /:3: .*Did you mean "observer"/],
   ["name: a\nagents:\n  coder: { budget: { callsPerMin: 1 } }\n", /:3: .*Did you mean "callsPerMinute"/],
+  ["name: a\nagents:\n  coder:\n    budget:\n      usdPerDay:\n", /:5: .*usdPerDay: this is required/],
   ["name: a\nroles:\n  a: { inherits: [b] }\n  b: { inherits: [a] }\n", /:3: .*inherits from itself/],
   ["name: a\nroles:\n  a: { allow: [@memory] }\n", /:3: .*in quotes/],
   ["name: a\nroles:\n  a: { allow: look }\n", /:3: roles\.a\.allow: expected a list/],
