@@ -107,3 +107,28 @@ test("two calls that each keep a constraint cannot break it by overlapping", asy
   expect((await refusal(executor.call("scale", { by: 3 }))).code).toBe("outcome_constraint");
   await executor.call("scale", { by: 1 });
 });
+
+onBothStores("interventions that start together", (storeEnv) => {
+  test("only one runs, whichever replica each is sent to", async () => {
+    const env = await storeEnv();
+    const { node, ran, features } = await startBroker({ causal }, { env });
+    const nodes = [node, env.AMBIT_DATABASE_URL ? await node.project.start({ features }) : node];
+    const { token } = await node.agent("executor");
+    const scaleOn = (at) => nodes[at % 2].as(token).call("scale", { by: 3 });
+    const outcomes = await Promise.allSettled(Array.from({ length: 12 }, (_, at) => scaleOn(at)));
+    expect(ran).toHaveLength(1);
+    for (const { reason } of outcomes.filter(({ status }) => status === "rejected"))
+      expect(["intervention_running", "outcome_constraint"]).toContain(reason.code);
+    expect((await refusal(scaleOn(1))).code).toBe("outcome_constraint");
+  });
+
+  test("one that failed, or whose process died, holds up no other", async () => {
+    const { node, ran } = await startBroker({ causal }, { env: await storeEnv() });
+    const executor = await node.agent("executor");
+    await executor.call("scale", { by: 3, fail: true });
+    const left = { call: "cut-short", model: "web", process: "dead" };
+    await node.kernel.commit(({ db }) => db.insertInto("causal_runs").values(left).execute());
+    await executor.call("scale", { by: 3 });
+    expect(ran).toHaveLength(2);
+  });
+});

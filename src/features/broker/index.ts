@@ -8,7 +8,7 @@ import { questionActions, questionDecisions } from "./behaviours/questions.ts";
 import { reportActions } from "./behaviours/reports.ts";
 import { verdictActions } from "./behaviours/verdicts.ts";
 import { causalActions } from "./causal/actions.ts";
-import { Evaluator } from "./causal/evaluator.ts";
+import { outcomeCheck } from "./causal/evaluator.ts";
 import { Contexts, contextActions } from "./contexts.ts";
 import { BrokerRoutes } from "./routes.ts";
 import { brokerSettings, settingsOf } from "./settings.ts";
@@ -41,18 +41,10 @@ export const broker: Feature<{ readonly traces: Traces }> = {
   create(kernel) {
     const credentials = kernel.use(verifiableCredentials);
     const ownDid = (): string => credentials.issuer().did;
-    const [contexts, traces, usage, evaluator] = [
-      new Contexts(kernel),
-      new Traces(kernel, ownDid),
-      new Usage(kernel),
-      new Evaluator(kernel),
-    ];
-    const routes = new BrokerRoutes({ kernel, usage, evaluator, ownDid }, contexts, traces);
+    const [contexts, traces, usage] = [new Contexts(kernel), new Traces(kernel, ownDid), new Usage(kernel)];
+    const routes = new BrokerRoutes({ kernel, usage, ownDid }, contexts, traces);
     kernel.committer.onAppend((entries) => {
-      for (const entry of entries) {
-        routes.ended(entry);
-        evaluator.ended(entry);
-      }
+      for (const entry of entries) routes.ended(entry);
     });
     return {
       api: { traces },
@@ -62,7 +54,7 @@ export const broker: Feature<{ readonly traces: Traces }> = {
         ...contextActions(contexts),
         ...traceActions(traces),
       ],
-      checks: [evaluator.check],
+      checks: [outcomeCheck(kernel)],
       decisions: questionDecisions,
       routes: (app) => routes.mount(app),
       start: () => kernel.every(USAGE_EVERY_MS, "usage counts", () => usage.flush()),

@@ -15,6 +15,8 @@ declare module "../../platform/store/store.ts" {
     /** Each distinct set of actions that a context has offered. The context itself is its log entry. */
     context_offers: { digest: string; actions: string };
     causal_baselines: { model: string; variable: string; value: number; at: number };
+    /** Interventions that have started and not ended. */
+    causal_runs: { call: string; model: string; process: string };
     usage_counts: {
       day: number;
       action: string;
@@ -40,6 +42,7 @@ export const brokerMigrations: Migrations = {
       "model",
       "variable",
     ]);
+    await table("causal_runs", { call: "text", model: "text", process: "text" }, ["call"]);
     await table(
       "usage_counts",
       {

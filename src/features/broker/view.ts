@@ -8,7 +8,8 @@ import { type Claim, SELF } from "../../kernel/identity/claims.ts";
 import { GRAPH_CONTEXT } from "../../protocols/acg.ts";
 import { affordanceOf, agentTypeOf, versionOf } from "./affordances.ts";
 import { categoryOf } from "./category.ts";
-import { type Evaluator, interventionOn } from "./causal/evaluator.ts";
+import { observations } from "./causal/baselines.ts";
+import { interventionOn } from "./causal/evaluator.ts";
 import { describeConstraint } from "./causal/model.ts";
 import { federationOf } from "./federation.ts";
 import type { Usage } from "./usage.ts";
@@ -82,11 +83,11 @@ function hypergraphOf(
   return { nodes, hyperedges };
 }
 
-async function causalFields(evaluator: Evaluator, { config }: Caller, actions: readonly Action[]) {
+async function causalFields({ store }: Kernel, { config }: Caller, actions: readonly Action[]) {
   const interventions = actions.flatMap(({ name }) => interventionOn(config, name) ?? []);
   if (interventions.length === 0) return {};
   const observed = await Promise.all(
-    [...new Set(interventions.map(({ model }) => model))].map((model) => evaluator.observations(model)),
+    [...new Set(interventions.map(({ model }) => model))].map((model) => observations(store.db, model)),
   );
   return {
     baselineObservations: observed
@@ -99,15 +100,10 @@ async function causalFields(evaluator: Evaluator, { config }: Caller, actions: r
 export interface ViewParts {
   readonly kernel: Kernel;
   readonly usage: Usage;
-  readonly evaluator: Evaluator;
   ownDid(): string;
 }
 
-export async function viewOf(
-  { kernel, usage, evaluator, ownDid }: ViewParts,
-  caller: Caller,
-  actions: readonly Action[],
-) {
+export async function viewOf({ kernel, usage, ownDid }: ViewParts, caller: Caller, actions: readonly Action[]) {
   const url = publicUrl(kernel);
   const affordances = actions.map((action) => ({
     ...affordanceOf(caller, action, url),
@@ -135,6 +131,6 @@ export async function viewOf(
     federation: federationOf(kernel, caller, actions),
     knowledgeGraphRef: { id: `${url}/rdf`, label: "Traces", queryEndpoint: `${url}/sparql` },
     structuralRequirements: requiredOutput && { requiredOutputAction: requiredOutput },
-    ...(await causalFields(evaluator, caller, actions)),
+    ...(await causalFields(kernel, caller, actions)),
   };
 }

@@ -20,7 +20,7 @@ export function stands(core: Core, { caller, action, cancellation }: Passage): b
 }
 
 export async function admit(core: Core, passage: Passage, action: RunnableAction, firstHold: boolean): Promise<Claim> {
-  const { caller, input, asks, request } = passage;
+  const { caller, input, asks, stakes, request } = passage;
   const cost = action.cost?.(input) ?? ONE_CALL;
   const accounts = action.accounts ? [...caller.accounts, ...action.accounts(input, caller)] : caller.accounts;
   const held: HeldCall | undefined =
@@ -32,7 +32,7 @@ export async function admit(core: Core, passage: Passage, action: RunnableAction
   };
   let claim = RUN;
   try {
-    if (held || accounts.length > 0) {
+    if (held || accounts.length > 0 || stakes.length > 0) {
       const key = held ? approvalKey(held) : "";
       claim = await core.committer.commit(async (tx) => {
         const claimed = held ? await core.permits.claim(tx, held, key) : RUN;
@@ -41,7 +41,8 @@ export async function admit(core: Core, passage: Passage, action: RunnableAction
         if (claimed.kind !== "run") return claimed;
         passage.rule = claimed.rule ?? passage.rule;
         passage.hold = await reserve(tx.db, accounts, cost.calls ? { seconds: 0, ...cost } : cost, tx.now);
-        if (action.effect === "act" || claimed.approval) tx.append(start());
+        for (const stake of stakes) await stake.begin(tx, passage.id);
+        if (action.effect === "act" || claimed.approval || stakes.length > 0) tx.append(start());
         return claimed;
       }, guard);
     } else if (action.effect === "act") {
@@ -59,6 +60,7 @@ export async function admit(core: Core, passage: Passage, action: RunnableAction
       // If the commit landed after all, the log must still say that the call never ran.
       const close: Step<void> = async (tx) => {
         if (approval) await core.permits.finish(tx, approval, { traceId, problem: error.toProblem() });
+        for (const stake of stakes) await stake.end(tx, traceId, "failed");
         tx.append(passage.entry("failed", { code: error.code }));
       };
       core.recovery.recordLater(traceId, close, started);

@@ -3,6 +3,16 @@ import type { Action } from "../action.ts";
 import type { Config } from "../config/load.ts";
 import type { Caller } from "../identity/caller.ts";
 import type { Reason } from "../inbox/inbox.ts";
+import type { Tx } from "../log/committer.ts";
+import type { EntryOutcome } from "../log/entry.ts";
+
+/** For a verdict that rests on state which the call itself changes, so that two calls cannot both rely on it. */
+export interface Stake {
+  /** Shares the transaction of the `started` entry. Throws a refusal, or `Overtaken` to have the call decided again. */
+  begin(tx: Tx, call: string): Promise<void>;
+  /** Shares the transaction of the outcome. If the process dies first, this never runs. */
+  end(tx: Tx, call: string, outcome: EntryOutcome): Promise<void>;
+}
 
 export interface Verdict extends Reason {
   /** A `note` changes nothing, and is written into the log entry with its `details`. */
@@ -10,6 +20,7 @@ export interface Verdict extends Reason {
   /** For a denial; `denied` by default. The message should give the agent its way forward. */
   readonly code?: string;
   readonly details?: Details;
+  readonly stake?: Stake;
 }
 
 export interface Proposal {

@@ -192,8 +192,9 @@ export class Execution implements Call {
   }
 
   async #write(tx: Tx, entry: Draft, answer: string | AmbitError): Promise<void> {
-    const { hold, cost, approval, caller, taint, id: traceId } = this.#passage;
+    const { hold, cost, approval, caller, taint, stakes, id: traceId } = this.#passage;
     for (const step of this.#steps ?? []) await step(tx);
+    for (const stake of stakes) await stake.end(tx, traceId, entry.outcome);
     if (hold) await settle(tx.db, hold, { seconds: (entry.ms ?? 0) / 1000, ...cost });
     if (this.#labelsRun()) await labelRun(tx, caller.run, taint);
     if (approval) {
@@ -207,7 +208,7 @@ export class Execution implements Call {
   }
 
   async #record(describe: () => Draft, answer: string | AmbitError): Promise<void> {
-    const { caller, started, hold, approval } = this.#passage;
+    const { caller, started, hold, approval, stakes } = this.#passage;
     const { committer, recovery } = this.#core;
     if (this.#recorded) return;
     if (caller.kind === "person" && this.#action.effect === "read") {
@@ -218,7 +219,7 @@ export class Execution implements Call {
     }
     const entry = describe();
     try {
-      if (this.#steps || hold || approval || this.#labelsRun())
+      if (this.#steps || hold || approval || stakes.length > 0 || this.#labelsRun())
         await committer.commit((tx) => this.#write(tx, entry, answer), this.#guard());
       else await committer.append(entry, this.#guard());
       started?.();

@@ -189,6 +189,7 @@ export class Gate {
     }
     const denied = verdicts.find(({ decision }) => decision === "deny");
     if (denied) throw denial(denied);
+    passage.stakes = verdicts.flatMap(({ stake }) => stake ?? []);
     passage.asks = verdicts
       .filter(({ decision }) => decision === "ask")
       .map(({ rule, message }) => ({ rule, message }));

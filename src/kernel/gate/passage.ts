@@ -8,11 +8,14 @@ import type { Caller } from "../identity/caller.ts";
 import type { Reason } from "../inbox/inbox.ts";
 import { CLEAN, mergeTaint, type Taint } from "../labels.ts";
 import { type Draft, type EntryOutcome, newSalt } from "../log/entry.ts";
+import type { Stake } from "./checks.ts";
 import type { Request } from "./request.ts";
 
 /** Fields whose values are credentials whatever they hold. */
 const CREDENTIAL_FIELD =
   /("(?:password|passwd|secret|client_?secret|api[_-]?key|(?:access|auth|refresh)_?token|authorization)":)"[^"\\]*(?:\\.[^"\\]*)*"/gi;
+
+const NO_STAKES: readonly Stake[] = [];
 
 /** What is known of one call on one attempt at the gate. Each log entry of the call is a view of it. */
 export class Passage {
@@ -24,6 +27,7 @@ export class Passage {
   /** Set once validated. */
   input: unknown;
   asks: readonly Reason[] = [];
+  stakes: readonly Stake[] = NO_STAKES;
   rule: string | undefined;
   approval: string | undefined;
   /** A commit has let it in. From then on a change of authority can cancel the call, but not have it decided again. */

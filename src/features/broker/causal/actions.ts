@@ -11,7 +11,8 @@ import { invoke } from "../behaviours/invoke.ts";
 import { insertRecord, keep, recordsAbout } from "../records.ts";
 import { settingsOf } from "../settings.ts";
 import type { Traces } from "../traces.ts";
-import { interventionOn, predictionOf, setBaselines } from "./evaluator.ts";
+import { setBaselines } from "./baselines.ts";
+import { interventionOn, predictionOf } from "./evaluator.ts";
 import { counterfactual, describeConstraint, type Values, variablesOf, violates } from "./model.ts";
 import { type Model, variableValues } from "./settings.ts";
 

@@ -1,13 +1,13 @@
 import type { Config } from "../../../kernel/config/load.ts";
 import type { Kernel } from "../../../kernel/feature.ts";
-import type { Check, Proposal, Verdict } from "../../../kernel/gate/checks.ts";
-import type { Tx } from "../../../kernel/log/committer.ts";
-import { callOf, type Entry } from "../../../kernel/log/entry.ts";
+import type { Check, Verdict } from "../../../kernel/gate/checks.ts";
+import type { Entry } from "../../../kernel/log/entry.ts";
 import { valueAt } from "../../../protocols/json.ts";
 import { settingsOf } from "../settings.ts";
+import { baselineStake, observedValues } from "./baselines.ts";
 import { parseLabel } from "./label.ts";
 import { describeConstraint, predict, type Values, violates } from "./model.ts";
-import type { Intervention, Model } from "./settings.ts";
+import type { Constraint, Intervention, Model } from "./settings.ts";
 
 /** What the log entry of an intervention holds under `detail.causal`. */
 export interface Prediction {
@@ -28,66 +28,18 @@ export function interventionOn(config: Config, action: string): (Intervention & 
   return found && { ...found, equations: models[found.model] as Model };
 }
 
-export async function setBaselines({ db, announce }: Tx, model: string, values: Values, at: number): Promise<void> {
-  for (const [variable, value] of Object.entries(values)) {
-    await db
-      .insertInto("causal_baselines")
-      .values({ model, variable, value, at })
-      .onConflict((conflict) => conflict.columns(["model", "variable"]).doUpdateSet({ value, at }))
-      .execute();
-  }
-  announce("baselines");
-}
+const isStrict = ({ enforcementLevel }: Constraint): boolean => enforcementLevel === "strict";
 
-/** Predicts each intervention at the gate, and moves the baseline once it has succeeded. */
-export class Evaluator {
-  readonly #kernel: Kernel;
-  /** The model of each intervention that has started here and not ended, by its call. */
-  readonly #running = new Map<string, string>();
-  #moving: Promise<unknown> | undefined;
-
-  constructor(kernel: Kernel) {
-    this.#kernel = kernel;
-  }
-
-  readonly check: Check = {
-    name: "outcome",
-    appliesTo: ({ name }, config) => interventionOn(config, name) !== undefined,
-    decide: (proposal) => this.#decide(proposal),
-  };
-
-  /** Hears of each entry that this process commits. */
-  ended(entry: Entry): void {
-    const prediction = predictionOf(entry);
-    if (!prediction) return;
-    if (entry.outcome === "started") this.#running.set(callOf(entry.id), prediction.model);
-    else this.#running.delete(callOf(entry.id));
-    if (entry.outcome !== "succeeded" || entry.code === "replayed") return;
-    this.#moving = this.#kernel
-      .commit((tx) => setBaselines(tx, prediction.model, prediction.fixed, tx.now))
-      .catch((err: unknown) => this.#kernel.logger.error({ err }, "A baseline could not be moved"));
-  }
-
-  async observations(model: string): Promise<{ variable: string; value: number; at: number }[]> {
-    await this.#moving;
-    return this.#kernel.store.db
-      .selectFrom("causal_baselines")
-      .select(["variable", "value", "at"])
-      .where("model", "=", model)
-      .execute();
-  }
-
-  async #decide({ caller, action, input }: Proposal): Promise<Verdict[]> {
+/** Predicts each intervention at the gate. */
+export const outcomeCheck = (kernel: Kernel): Check => ({
+  name: "outcome",
+  appliesTo: ({ name }, config) => interventionOn(config, name) !== undefined,
+  async decide({ caller, action, input }) {
     const intervention = interventionOn(caller.config, action.name);
     if (!intervention) return [];
     const { model, label, equations, constraints } = intervention;
-    const binds = constraints.some(({ enforcementLevel }) => enforcementLevel === "strict");
-    if (binds && [...this.#running.values()].includes(model)) {
-      const message = `Another call is changing ${model}, so this one cannot be predicted. Repeat it once that has ended.`;
-      return [{ decision: "deny", rule: `causal:${model}`, code: "intervention_running", message }];
-    }
-    const observed = (await this.observations(model)).map(({ variable, value }) => [variable, value]);
-    const baseline: Values = { ...equations.baseline, ...Object.fromEntries(observed) };
+    const observed = await observedValues(kernel.store.db, model);
+    const baseline: Values = { ...equations.baseline, ...observed };
     const lookup = (name: string): number => {
       const value = name.startsWith("input.") ? valueAt({ input }, name.split(".")) : baseline[name];
       return typeof value === "number" || typeof value === "boolean" ? Number(value) : Number.NaN;
@@ -101,7 +53,7 @@ export class Evaluator {
       .map((constraint): Verdict => {
         const { variable, enforcementLevel: level } = constraint;
         const message = `Outcome constraints not satisfied: ${describeConstraint(constraint)}, and the prediction is ${predicted[variable] ?? "unknown"}.`;
-        return level === "strict"
+        return isStrict(constraint)
           ? {
               decision: "deny",
               rule: `outcome:${variable}`,
@@ -111,6 +63,10 @@ export class Evaluator {
             }
           : { decision: "note", rule: `outcome:${variable}:${level}`, message };
       });
-    return [{ decision: "note", rule: `causal:${model}`, message: label, details: { causal } }, ...violations];
-  }
-}
+    const alone = Object.values(settingsOf(caller.config).causal.interventions).some(
+      (each) => each.model === model && each.constraints.some(isStrict),
+    );
+    const stake = baselineStake({ model, observed, fixed, alone, process: kernel.recovery.processId });
+    return [{ decision: "note", rule: `causal:${model}`, message: label, details: { causal }, stake }, ...violations];
+  },
+});
