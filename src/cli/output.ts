@@ -11,7 +11,9 @@ export function warn(text: string): void {
   process.stderr.write(`${visible(text)}\n`);
 }
 
-export function table(rows: readonly (readonly (string | number | undefined)[])[]): string {
+type Rows = readonly (readonly (string | number | undefined)[])[];
+
+export function table(rows: Rows): string {
   const cells = rows.map((row) => row.map((cell) => visibleLine(String(cell ?? ""))));
   const widths: number[] = [];
   for (const row of cells)
@@ -24,6 +26,11 @@ export function table(rows: readonly (readonly (string | number | undefined)[])[
         .trimEnd(),
     )
     .join("\n");
+}
+
+/** A table under a heading of one word for each column, or the line `none` if it has no rows. */
+export function listing(heading: string, rows: Rows, none: string): string {
+  return rows.length > 0 ? table([heading.split(" "), ...rows]) : none;
 }
 
 export const hasTerminal = (): boolean => process.stdin.isTTY === true && process.stderr.isTTY === true;

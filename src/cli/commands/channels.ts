@@ -1,5 +1,5 @@
 import { Argument, type Command } from "commander";
-import { repeated, table, wholeNumber } from "../output.ts";
+import { listing, repeated, wholeNumber } from "../output.ts";
 import { inProject, type Project } from "../project.ts";
 import type { AddOptions } from "../setup/channel.ts";
 
@@ -9,9 +9,11 @@ async function list(project: Project): Promise<void> {
       ...[id, type, status, links.map(({ account }) => account).join(","), waiting],
       [detail, problem?.message].filter(Boolean).join("; "),
     ]);
-    return rows.length === 0
-      ? "There are no channels. Add one: ambit channel add TYPE"
-      : table([["NAME", "TYPE", "STATUS", "LINKED", "WAITING", "DETAIL"], ...rows]);
+    return listing(
+      "NAME TYPE STATUS LINKED WAITING DETAIL",
+      rows,
+      "There are no channels. Add one: ambit channel add TYPE",
+    );
   });
 }
 

@@ -4,7 +4,7 @@ import type { DelegationOutcome } from "../../features/delegation/outcome.ts";
 import type { FawIdentity } from "../../protocols/faw/identity.ts";
 import { isObject, type JsonObject, parseJson } from "../../protocols/json.ts";
 import { AmbitError } from "../../protocols/problem.ts";
-import { repeated, table, wholeNumber } from "../output.ts";
+import { listing, repeated, table, wholeNumber } from "../output.ts";
 import { inProject, type Project } from "../project.ts";
 import { evidenceCommands } from "./delegation-evidence.ts";
 import {
@@ -204,7 +204,6 @@ function recordCommands(delegation: Command): void {
           );
         }
         project.print(await project.client().call("list_delegations", filter), (attempts) => {
-          const heading = ["AT", "ATTEMPT", "DIRECTION", "PEER", "CAPABILITY", "STATUS"];
           const rows = attempts.map((a) => [
             a.at,
             a.attemptId,
@@ -214,7 +213,7 @@ function recordCommands(delegation: Command): void {
             a.status,
             a.failure?.code,
           ]);
-          return rows.length > 0 ? table([heading, ...rows]) : "There are none.";
+          return listing("AT ATTEMPT DIRECTION PEER CAPABILITY STATUS", rows, "There are none.");
         });
       }),
     );

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { describeItem } from "../../kernel/inbox/describe.ts";
 import { visibleLine } from "../../protocols/text.ts";
-import { table } from "../output.ts";
+import { listing } from "../output.ts";
 import { inProject, type Project } from "../project.ts";
 
 type Pairs = readonly (readonly [argument: string, value: string])[];
@@ -61,11 +61,7 @@ async function standing(project: Project, { revoke }: { revoke?: string }): Prom
     rule,
     limits.map((limit) => JSON.stringify(limit)).join(" "),
   ]);
-  project.print(list, () =>
-    rows.length === 0
-      ? "There are no standing approvals."
-      : table([["ID", "AGENT", "FOR", "ACTION", "RULE", "LIMITS"], ...rows]),
-  );
+  project.print(list, () => listing("ID AGENT FOR ACTION RULE LIMITS", rows, "There are no standing approvals."));
 }
 
 export function inboxCommands(program: Command): void {

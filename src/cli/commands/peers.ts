@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import type { PeerSummary } from "../../services/peers/index.ts";
 import type { TrustLevel } from "../../services/peers/peer.ts";
-import { repeated, table, wholeNumber } from "../output.ts";
+import { listing, repeated, wholeNumber } from "../output.ts";
 import { inProject } from "../project.ts";
 
 interface TermOptions {
@@ -36,8 +36,11 @@ function describePeers({ did, peers }: { did: string; peers: readonly PeerSummar
     peer.url,
     peer.fingerprint,
   ]);
-  const heading = ["PEER", "STATUS", "TRUST", "ROLES", "EXPIRES", "URL", "FINGERPRINT"];
-  const list = rows.length > 0 ? table([heading, ...rows]) : "It has no peers. Start with: ambit peer invite NAME";
+  const list = listing(
+    "PEER STATUS TRUST ROLES EXPIRES URL FINGERPRINT",
+    rows,
+    "It has no peers. Start with: ambit peer invite NAME",
+  );
   return `This node is ${did}\n${list}`;
 }
 

@@ -2,14 +2,11 @@ import { Argument, type Command, Option } from "commander";
 import type { ResultOf } from "../../client/client.ts";
 import type { Level } from "../../features/shared-graphs/model.ts";
 import type { GroupRole, Profile } from "../../features/social/records.ts";
-import { repeated, table, wholeNumber } from "../output.ts";
+import { listing, repeated, table, wholeNumber } from "../output.ts";
 import { inProject } from "../project.ts";
 
-type Cells = readonly (string | number | undefined)[];
 type Roles = { role?: string[] };
 
-const listing = (heading: string, rows: readonly Cells[], none: string): string =>
-  rows.length > 0 ? table([heading.split(" "), ...rows]) : none;
 const withRoles = (command: Command): Command =>
   command.option("--role <role>", "a role that the other node holds here; may be repeated", repeated);
 const describeConnection = ({ id, name, state }: ResultOf<"accept_connection">): string =>
