@@ -2,9 +2,12 @@
 
 import type { HttpBindings } from "@hono/node-server";
 import type { Context, Hono } from "hono";
+import type { SSEStreamingApi } from "hono/streaming";
+import { z } from "zod";
 import { Cancellation } from "../platform/cancellation.ts";
-import { parseJson } from "../protocols/json.ts";
+import { type JsonObject, parseJson } from "../protocols/json.ts";
 import { validTraceparent } from "../protocols/trace-context.ts";
+import { parseInput } from "./action.ts";
 import type { Kernel } from "./feature.ts";
 import { type Outcome, type Request, unwrap } from "./gate/request.ts";
 import type { Caller } from "./identity/caller.ts";
@@ -19,10 +22,17 @@ export interface RouteEnv {
 export type Routes = Hono<RouteEnv>;
 export type RouteContext = Context<RouteEnv>;
 
+const anyObject = z.looseObject({});
+
 /** The body as JSON, within the node's limits. An empty body is `{}`. */
 export async function jsonBody(c: RouteContext): Promise<unknown> {
   const text = await c.req.text();
   return text === "" ? {} : parseJson(text, c.get("kernel").config.limits.jsonDepth);
+}
+
+/** As `jsonBody`, for a route that adds fields of its own. Anything but an object is refused. */
+export async function objectBody(c: RouteContext): Promise<JsonObject> {
+  return parseInput(anyObject, await jsonBody(c));
 }
 
 /** The query string as an action's input. The fields in `numbers` are read as numbers. */
@@ -40,6 +50,20 @@ export function cancellationOf(c: RouteContext): Cancellation {
   if (response.destroyed) cancellation.cancel();
   response.on("close", () => response.writableEnded || cancellation.cancel());
   return cancellation;
+}
+
+/** Counts from zero, `ms` apart, until the reader goes, its credential ends or the node stops. */
+export async function* streamTicks(
+  c: RouteContext,
+  stream: SSEStreamingApi,
+  ms: number,
+  isStopping: () => boolean,
+): AsyncGenerator<number> {
+  const stands = async (): Promise<unknown> => c.get("kernel").identity.authenticate(c.get("as"));
+  for (let tick = 0; !stream.aborted && !isStopping() && (await stands().catch(() => false)); tick++) {
+    yield tick;
+    await stream.sleep(ms);
+  }
 }
 
 /** Passes the gate as the request's caller. */

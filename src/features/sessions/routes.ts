@@ -1,9 +1,8 @@
 /** ContextForge's `/api/orchestrator/*`. */
 import { streamSSE } from "hono/streaming";
-import { z } from "zod";
-import { type Actions, parseInput } from "../../kernel/action.ts";
+import type { Actions } from "../../kernel/action.ts";
 import type { Kernel } from "../../kernel/feature.ts";
-import { jsonBody, type RouteContext, type Routes, resultFor } from "../../kernel/routes.ts";
+import { jsonBody, objectBody, type RouteContext, type Routes, resultFor, streamTicks } from "../../kernel/routes.ts";
 import type { JsonObject } from "../../protocols/json.ts";
 import { TASK_TOPIC, tasks } from "../../services/tasks/index.ts";
 import { EVENT_TOPIC } from "./dispatch.ts";
@@ -16,7 +15,6 @@ const FLUSHES_PER_TICK = 150;
 /** A reader that falls this far behind is dropped, and reconnects. */
 const MAX_BACKLOG = 10_000;
 
-const object = z.looseObject({});
 const board = (c: RouteContext): Promise<Actions["session_board"]["result"]> =>
   resultFor(c, "session_board", {}) as never;
 
@@ -52,13 +50,11 @@ async function eventStream(kernel: Kernel, c: RouteContext, isStopping: () => bo
       if (backlog.length < MAX_BACKLOG) backlog.push({ event, data: JSON.stringify(data) });
       else stream.abort();
     };
-    const stands = async (): Promise<unknown> => kernel.identity.authenticate(c.get("as"));
     const subscriptions = subscribe(kernel, send);
     try {
-      for (let flush = 0; !stream.aborted && !isStopping() && (await stands().catch(() => false)); flush++) {
+      for await (const flush of streamTicks(c, stream, FLUSH_MS, isStopping)) {
         if (flush % FLUSHES_PER_TICK === 0) send("tick", { at: new Date(kernel.now()), ...dispatchState(kernel) });
         for (const message of backlog.splice(0)) await stream.writeSSE(message);
-        await stream.sleep(FLUSH_MS);
       }
     } finally {
       for (const unsubscribe of subscriptions) unsubscribe();
@@ -86,12 +82,12 @@ export function orchestratorRoutes(kernel: Kernel, app: Routes, isStopping: () =
   app.get(`${BASE}/stream`, (c) => eventStream(kernel, c, isStopping));
   for (const action of ["pause", "resume"]) app.post(`${BASE}/${action}`, (c) => flip(c, action));
   app.post(`${BASE}/kill`, async (c) => {
-    const body = parseInput(object, await jsonBody(c));
+    const body = await objectBody(c);
     return body.scope === "global" ? flip(c, "halt") : answer(c, "session_kill", body);
   });
   app.post(`${BASE}/lock/clear`, async (c) => answer(c, "session_clear_lock", await jsonBody(c)));
   app.post(`${BASE}/registry/reload`, (c) => answer(c, "session_reload_registry", {}));
   app.post("/api/sessions/:id/claim-role", async (c) =>
-    answer(c, "session_claim_role", { ...parseInput(object, await jsonBody(c)), sessionId: c.req.param("id") }),
+    answer(c, "session_claim_role", { ...(await objectBody(c)), sessionId: c.req.param("id") }),
   );
 }

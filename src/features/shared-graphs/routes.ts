@@ -1,11 +1,7 @@
 /** The shared-context routes of Agent Context Graph. */
-import { z } from "zod";
-import { type Actions, parseInput } from "../../kernel/action.ts";
-import { jsonBody, queryInput, type RouteContext, type Routes, resultFor } from "../../kernel/routes.ts";
-import type { JsonObject } from "../../protocols/json.ts";
+import type { Actions } from "../../kernel/action.ts";
+import { jsonBody, objectBody, queryInput, type RouteContext, type Routes, resultFor } from "../../kernel/routes.ts";
 import { replicaIdOf } from "./model.ts";
-
-const bodyOf = async (c: RouteContext): Promise<JsonObject> => parseInput(z.looseObject({}), await jsonBody(c));
 
 /** Calls an action on the graph in the path. */
 const onGraph = <Name extends keyof Actions>(c: RouteContext, name: Name, input: object = {}) =>
@@ -23,11 +19,11 @@ export function graphRoutes(app: Routes, did: string): void {
     Response.json(await onGraph(c, "graph_history", queryInput(c, ["after", "limit"]))),
   );
   app.post("/contexts/:id/resolve", async (c) =>
-    Response.json(await onGraph(c, "resolve_graph_conflict", await bodyOf(c))),
+    Response.json(await onGraph(c, "resolve_graph_conflict", await objectBody(c))),
   );
 
   app.post("/contexts/:id/join", async (c) => {
-    if (c.get("caller").kind === "person") await onGraph(c, "join_graph", await bodyOf(c));
+    if (c.get("caller").kind === "person") await onGraph(c, "join_graph", await objectBody(c));
     const { contextId, brokerId } = await onGraph(c, "set_graph_presence");
     const { version, vectorClock } = await onGraph(c, "watch_graph");
     return c.json({ id: replicaIdOf(did), contextId, brokerId, localVersion: version, vectorClock, status: "synced" });
@@ -37,11 +33,11 @@ export function graphRoutes(app: Routes, did: string): void {
     if (c.get("caller").kind === "person" && (await onGraph(c, "read_graph")).replica) await onGraph(c, "leave_graph");
     return c.json({ success: true, contextId });
   });
-  app.post("/contexts/:id/access", async (c) => c.json(await onGraph(c, "share_graph", await bodyOf(c))));
+  app.post("/contexts/:id/access", async (c) => c.json(await onGraph(c, "share_graph", await objectBody(c))));
   app.delete("/contexts/:id/access/:brokerId", async (c) =>
     c.json(await onGraph(c, "share_graph", { brokerId: c.req.param("brokerId"), level: "none" })),
   );
-  app.put("/contexts/:id/presence", async (c) => c.json(await onGraph(c, "set_graph_presence", await bodyOf(c))));
+  app.put("/contexts/:id/presence", async (c) => c.json(await onGraph(c, "set_graph_presence", await objectBody(c))));
   app.get("/contexts/:id/participants", async (c) =>
     c.json({ participants: (await onGraph(c, "watch_graph")).participants }),
   );
@@ -55,9 +51,9 @@ export function graphRoutes(app: Routes, did: string): void {
         [`${target}s`]: all.filter((item) => filters.every((name) => item[name] === c.req.query(name))),
       });
     });
-    app.post(path, async (c) => edited(c, { ...(await bodyOf(c)), op: `add_${target}` }));
+    app.post(path, async (c) => edited(c, { ...(await objectBody(c)), op: `add_${target}` }));
     app.put(`${path}/:item`, async (c) =>
-      edited(c, { op: `update_${target}`, id: c.req.param("item"), data: await bodyOf(c) }),
+      edited(c, { op: `update_${target}`, id: c.req.param("item"), data: await objectBody(c) }),
     );
     app.delete(`${path}/:item`, async (c) => {
       await edited(c, { op: `delete_${target}`, id: c.req.param("item") });

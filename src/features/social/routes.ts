@@ -1,9 +1,7 @@
 /** The social routes of Agent Context Graph, and the two that other nodes use. */
-import { z } from "zod";
-import { parseInput } from "../../kernel/action.ts";
 import { publicUrl } from "../../kernel/config/server.ts";
 import { AS_ANONYMOUS } from "../../kernel/identity/identity.ts";
-import { jsonBody, queryInput, type Routes, resultFor } from "../../kernel/routes.ts";
+import { jsonBody, objectBody, queryInput, type Routes, resultFor } from "../../kernel/routes.ts";
 import { CARD_PATH, type Shown, webIdDocument } from "./discovery.ts";
 import { LETTER_PATH } from "./letters.ts";
 
@@ -35,7 +33,7 @@ export function socialRoutes(app: Routes): void {
   for (const [route, action] of Object.entries(ROUTES)) {
     const [method = "", path] = route.split(" ");
     app.on(method, `/social${path}`, async (c) => {
-      const given = method === "GET" ? queryInput(c, ["limit"]) : parseInput(z.looseObject({}), await jsonBody(c));
+      const given = method === "GET" ? queryInput(c, ["limit"]) : await objectBody(c);
       if (given.unreadOnly === "true" || given.unreadOnly === "false") given.unreadOnly = given.unreadOnly === "true";
       return Response.json(await resultFor(c, action, { ...given, ...c.req.param() }));
     });

@@ -1,6 +1,6 @@
 import { streamSSE } from "hono/streaming";
 import type { Kernel } from "../../kernel/feature.ts";
-import { type RouteContext, resultFor } from "../../kernel/routes.ts";
+import { type RouteContext, resultFor, streamTicks } from "../../kernel/routes.ts";
 
 const TICK_MS = 100;
 /** How often to look for what other replicas have logged, and for an expired session. */
@@ -16,10 +16,9 @@ export async function eventStream(kernel: Kernel, c: RouteContext, isStopping: (
   return streamSSE(c, async (stream) => {
     const topics = new Set<string>();
     const unsubscribe = kernel.changes.observe(({ topic }) => topics.add(topic));
-    const stands = async (): Promise<unknown> => kernel.identity.authenticate(c.get("as"));
     let [own, shared] = [kernel.committer.head.size, -1];
     try {
-      for (let tick = 0; !stream.aborted && !isStopping() && (await stands().catch(() => false)); tick++) {
+      for await (const tick of streamTicks(c, stream, TICK_MS, isStopping)) {
         const stored = kernel.store.shared && tick % TICKS_PER_LOOK === 0 ? (await kernel.log.head()).size : shared;
         if (stored !== shared || kernel.committer.head.size !== own) topics.add("log");
         [own, shared] = [kernel.committer.head.size, stored];
@@ -28,7 +27,6 @@ export async function eventStream(kernel: Kernel, c: RouteContext, isStopping: (
           topics.clear();
           await stream.writeSSE({ data });
         }
-        await stream.sleep(TICK_MS);
       }
     } finally {
       unsubscribe();
