@@ -3,7 +3,7 @@ import { z } from "zod";
 import { defineAction, type RunnableAction } from "../../kernel/action.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
-import { CLEAN, type Taint } from "../../kernel/labels.ts";
+import { CLEAN, UNTRUSTED } from "../../kernel/labels.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import { isObject } from "../../protocols/json.ts";
 import { clip } from "../../protocols/text.ts";
@@ -23,7 +23,6 @@ export const RECEIVE = "receive_channel_message";
 /** No configured agent or peer can have a name with a slash. */
 export const principalName = (channel: string): string => `channel/${channel}`;
 
-const UNTRUSTED: Taint = { labels: ["untrusted"], readers: [] };
 const LONGEST_INBOUND = 100_000;
 /** A mail thread this busy is taken to be an auto-responder that does not say so. */
 const MAIL_LOOP = { messages: 40, withinMs: 3_600_000 };

@@ -2,12 +2,12 @@
 import { randomBytes } from "node:crypto";
 import { z } from "zod";
 import { defineAction, type Signatures } from "../../kernel/action.ts";
-import { plainText } from "../../kernel/actions/common.ts";
+import { plainText, variableName } from "../../kernel/actions/common.ts";
 import { unknownName } from "../../kernel/config/document.ts";
 import type { Feature, Kernel } from "../../kernel/feature.ts";
 import { AmbitError, messageOf } from "../../protocols/problem.ts";
 import { tasks } from "../../services/tasks/index.ts";
-import { envSettings, NODE_STORE, type Variable, variableName } from "./settings.ts";
+import { envSettings, NODE_STORE, type Variable } from "./settings.ts";
 import { nodeStore, type SecretStore, storeOf } from "./stores.ts";
 
 const READ = { group: "env", actionType: "Observe", effect: "read" } as const;

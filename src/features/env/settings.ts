@@ -1,11 +1,9 @@
 import { z } from "zod";
+import { variableName } from "../../kernel/actions/common.ts";
 import { defineSettings, named, stringList } from "../../kernel/config/settings.ts";
-import { SECRET_NAME } from "../../platform/secrets.ts";
 
 /** The name of the node's own secret store, which every variable belongs in. */
 export const NODE_STORE = "node";
-
-export const variableName = z.string().regex(SECRET_NAME, "Use letters, digits and _, and start with no digit");
 
 const store = z.strictObject({
   file: z.string().min(1).optional().describe("A dotenv file."),

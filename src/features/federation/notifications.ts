@@ -4,6 +4,7 @@ import { defineAction } from "../../kernel/action.ts";
 import { idSchema } from "../../kernel/actions/common.ts";
 import { publicUrl } from "../../kernel/config/server.ts";
 import type { Kernel } from "../../kernel/feature.ts";
+import { UNTRUSTED } from "../../kernel/labels.ts";
 import { jsonBody, type RouteContext, type Routes, resultFor } from "../../kernel/routes.ts";
 import { newId } from "../../platform/ids.ts";
 import type { JsonObject } from "../../protocols/json.ts";
@@ -55,7 +56,7 @@ export const notificationActions = (kernel: Kernel) => [
       if (id) query = query.where("id", "=", id);
       if (kernel.use(peers).of(call.caller)) query = query.where("sender", "=", call.caller.name);
       const rows = await query.execute();
-      if (rows.length > 0) call.holds({ labels: ["untrusted"], readers: [] });
+      if (rows.length > 0) call.holds(UNTRUSTED);
       return { notifications: rows.map(({ body, ...row }) => ({ ...row, notification: JSON.parse(body) as unknown })) };
     },
   }),

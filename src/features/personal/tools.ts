@@ -4,7 +4,7 @@ import { type Action, defineAction, invalidInput } from "../../kernel/action.ts"
 import { idSchema, OPERATOR_RECORD, plainText } from "../../kernel/actions/common.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import type { DecisionHandler } from "../../kernel/inbox/inbox.ts";
-import type { Taint } from "../../kernel/labels.ts";
+import { type Taint, UNTRUSTED } from "../../kernel/labels.ts";
 import { shortId } from "../../platform/ids.ts";
 import { isObject, type JsonObject } from "../../protocols/json.ts";
 import { AmbitError } from "../../protocols/problem.ts";
@@ -39,7 +39,6 @@ type Tool = z.output<typeof registration> & {
 export const TOOL_ITEM = "tool";
 const tools = new Records<Tool>("tool", "personal-tool");
 const MAX_SCHEMA_CHARACTERS = 32_000;
-const UNTRUSTED: Taint = { labels: ["untrusted"], readers: [] };
 
 function argumentsOf(schema: JsonObject = {}): z.ZodType {
   try {

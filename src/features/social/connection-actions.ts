@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { type Call, defineAction, invalidInput } from "../../kernel/action.ts";
-import { OPERATOR_READ, OPERATOR_RECORD, plainText } from "../../kernel/actions/common.ts";
+import { OPERATOR_READ, OPERATOR_RECORD, OPERATOR_TRUST, plainText } from "../../kernel/actions/common.ts";
 import { publicUrl } from "../../kernel/config/server.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import { hashToken, newToken } from "../../kernel/identity/credentials.ts";
@@ -14,7 +14,6 @@ import type { Discovery } from "./discovery.ts";
 import { type Content, REQUEST_LIFE_MS } from "./letters.ts";
 import { type Connection, grantedPermissions, type Invite, iso, permissions, STATES, stored } from "./records.ts";
 
-const TRUST = { ...OPERATOR_RECORD, actionType: "EstablishTrust" } as const;
 const LINK = "acg://connect/";
 const id = plainText(300).describe("The connection's id, or the other node's DID or name as a peer.");
 
@@ -85,7 +84,7 @@ export function connectionActions(kernel: Kernel, connections: Connections, disc
       },
     }),
     defineAction({
-      ...TRUST,
+      ...OPERATOR_TRUST,
       name: "request_connection",
       effect: "act",
       description: "Ask another node to connect. Its owner decides.",
@@ -110,7 +109,7 @@ export function connectionActions(kernel: Kernel, connections: Connections, disc
       },
     }),
     defineAction({
-      ...TRUST,
+      ...OPERATOR_TRUST,
       name: "accept_connection",
       description: "Accept another node's request, and choose the roles that it holds here.",
       input: z.object({ id, grantedPermissions: grantedPermissions.default([]) }),
@@ -120,14 +119,14 @@ export function connectionActions(kernel: Kernel, connections: Connections, disc
       },
     }),
     defineAction({
-      ...TRUST,
+      ...OPERATOR_TRUST,
       name: "reject_connection",
       description: "Decline another node's request. It may ask again.",
       input: z.object({ id }),
       run: (input, call) => change(call, input.id, (tx, known) => connections.decide(tx, known, "reject")),
     }),
     defineAction({
-      ...TRUST,
+      ...OPERATOR_TRUST,
       name: "update_connection",
       description: "Change a connection's roles, whether it is close, or whether it is muted.",
       input: z.object({
@@ -167,7 +166,7 @@ export function connectionActions(kernel: Kernel, connections: Connections, disc
         }),
     }),
     defineAction({
-      ...TRUST,
+      ...OPERATOR_TRUST,
       name: "create_invite",
       description: "Make a link. A node that uses it is connected without asking.",
       input: z.object({
@@ -208,7 +207,7 @@ export function connectionActions(kernel: Kernel, connections: Connections, disc
         }),
     }),
     defineAction({
-      ...TRUST,
+      ...OPERATOR_TRUST,
       name: "use_invite",
       effect: "act",
       description: "Connect with the node that made an invite link.",

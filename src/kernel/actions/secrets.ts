@@ -1,10 +1,7 @@
 import { z } from "zod";
-import { SECRET_NAME } from "../../platform/secrets.ts";
 import { defineAction } from "../action.ts";
 import type { Kernel } from "../feature.ts";
-import { OPERATOR_CREDENTIALS, OPERATOR_READ } from "./common.ts";
-
-const secretName = z.string().regex(SECRET_NAME, "Use letters, digits and _, and start with no digit");
+import { OPERATOR_CREDENTIALS, OPERATOR_READ, variableName } from "./common.ts";
 
 export const secretActions = (kernel: Kernel) => [
   defineAction({
@@ -19,7 +16,7 @@ export const secretActions = (kernel: Kernel) => [
     effect: "act",
     name: "set_secret",
     description: "Store a secret for the configuration to refer to, or with a null value delete it.",
-    input: z.object({ name: secretName, value: z.string().max(65_536).nullable() }),
+    input: z.object({ name: variableName, value: z.string().max(65_536).nullable() }),
     keepInput: ({ name }) => ({ name }),
     async run({ name, value }, call) {
       if (value === null) kernel.secrets.delete(name);

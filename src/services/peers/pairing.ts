@@ -1,7 +1,7 @@
 /** An invitation is a single-use credential that can call `join_peer` and nothing else. */
 import { z } from "zod";
 import { defineAction, type Signatures } from "../../kernel/action.ts";
-import { OPERATOR_READ, OPERATOR_RECORD } from "../../kernel/actions/common.ts";
+import { OPERATOR_READ, OPERATOR_RECORD, OPERATOR_TRUST } from "../../kernel/actions/common.ts";
 import { publicUrl } from "../../kernel/config/server.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import { issueCredential, newToken, revokeCredential } from "../../kernel/identity/credentials.ts";
@@ -21,7 +21,6 @@ declare module "../../kernel/action.ts" {
 }
 
 const JOIN_PATH = "/api/actions/join_peer";
-const TRUST = { ...OPERATOR_RECORD, actionType: "EstablishTrust" } as const;
 const FOR_PEERS = { group: "peers", actionType: "Observe", unlisted: true } as const;
 
 async function requireFreeName(db: Db, name: string): Promise<void> {
@@ -34,7 +33,7 @@ async function requireFreeName(db: Db, name: string): Promise<void> {
 
 export const pairingActions = (kernel: Kernel, peers: Peers, cards: Cards) => [
   defineAction({
-    ...TRUST,
+    ...OPERATOR_TRUST,
     name: "invite_peer",
     description: "Make a single-use invitation. The node that uses it becomes a peer on these terms.",
     input: z.object({
@@ -97,7 +96,7 @@ export const pairingActions = (kernel: Kernel, peers: Peers, cards: Cards) => [
     },
   }),
   defineAction({
-    ...TRUST,
+    ...OPERATOR_TRUST,
     name: "add_peer",
     description: "Pair with the node that made an invitation, on these terms.",
     effect: "act",
@@ -146,7 +145,7 @@ export const pairingActions = (kernel: Kernel, peers: Peers, cards: Cards) => [
     run: (_, { caller }) => cards.own(caller.did),
   }),
   defineAction({
-    ...TRUST,
+    ...OPERATOR_TRUST,
     name: "refresh_peer",
     description: "Fetch a peer's card again, and take in the documents that it holds now.",
     effect: "act",

@@ -1,14 +1,13 @@
 /** How a message from outside, whose author is not an owner, becomes part of a conversation. */
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
-import type { Taint } from "../../kernel/labels.ts";
+import { UNTRUSTED } from "../../kernel/labels.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import { clip } from "../../protocols/text.ts";
 import { threads } from "./index.ts";
 
 /** For each account or server that writes. */
 export const STRANGER_BUDGET = { callsPerMinute: 120 };
-const UNTRUSTED: Taint = { labels: ["untrusted"], readers: [] };
 const LONGEST = 100_000;
 
 /** Opens the thread if it is new. A second message with the same `id` is dropped. */

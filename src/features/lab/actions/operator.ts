@@ -2,7 +2,7 @@ import { z } from "zod";
 import { defineAction } from "../../../kernel/action.ts";
 import { idSchema, OPERATOR_READ, OPERATOR_RECORD, plainText } from "../../../kernel/actions/common.ts";
 import { nameSchema } from "../../../kernel/config/settings.ts";
-import { mergeTaint, type Taint } from "../../../kernel/labels.ts";
+import { mergeTaint, type Taint, UNTRUSTED } from "../../../kernel/labels.ts";
 import type { Tx } from "../../../kernel/log/committer.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { clip } from "../../../protocols/text.ts";
@@ -19,8 +19,6 @@ import { MODEL_STEPS } from "../settings.ts";
 import { establish, labCaller } from "../standing.ts";
 import { recrawl } from "../steering.ts";
 import { webAddress } from "./own.ts";
-
-const UNTRUSTED: Taint = { labels: ["untrusted"], readers: [] };
 
 export function operatorActions(lab: Lab, scheduleHeartbeat: (tx: Tx) => Promise<unknown>) {
   const { kernel, journal } = lab;

@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { type Call, defineAction } from "../../../kernel/action.ts";
 import { idSchema, plainText } from "../../../kernel/actions/common.ts";
+import { UNTRUSTED } from "../../../kernel/labels.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { network } from "../../../services/network/index.ts";
 import { sources } from "../../../services/sources/index.ts";
@@ -38,7 +39,7 @@ export function ownActions(lab: Lab, onStop: (stop: () => void) => void) {
       return made;
     });
     const [{ url }, seams] = [await getObject(db, id, "mission"), await lab.seams(db)];
-    call.holds({ labels: ["untrusted"], readers: [] });
+    call.holds(UNTRUSTED);
     const manners = {
       chosenOrigin: url && new URL(url).origin,
       delayMs: lab.settings.fetchDelaySeconds * 1000,

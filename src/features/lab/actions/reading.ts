@@ -3,6 +3,7 @@ import { z } from "zod";
 import { defineAction } from "../../../kernel/action.ts";
 import { idSchema, plainText } from "../../../kernel/actions/common.ts";
 import type { Caller } from "../../../kernel/identity/caller.ts";
+import { UNTRUSTED } from "../../../kernel/labels.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { getObject, LAB, lastEvent, noSuch } from "../journal.ts";
 import { BEHAVIOURS, type Lab } from "../lab.ts";
@@ -179,7 +180,7 @@ export function readingActions(lab: Lab) {
       description: "The published posts, newest first.",
       input: z.object({ before: position, limit }),
       async run(page, call) {
-        call.holds({ labels: ["untrusted"], readers: [] });
+        call.holds(UNTRUSTED);
         return (await latestPosts(kernel, page)).map(listingOf);
       },
     }),
@@ -189,7 +190,7 @@ export function readingActions(lab: Lab) {
       description: "A published post with its evidence.",
       input: z.object({ slug: idSchema }),
       async run({ slug }, call) {
-        call.holds({ labels: ["untrusted"], readers: [] });
+        call.holds(UNTRUSTED);
         return (await findPost(kernel, slug)) ?? Promise.reject(noSuch("post", slug));
       },
     }),
@@ -212,7 +213,7 @@ export function readingActions(lab: Lab) {
         const { readable, readToken } = lab.settings.github;
         if (!readable.includes(repo))
           throw new AmbitError("forbidden", "That repository is not in lab.github.readable.");
-        call.holds({ labels: ["untrusted"], readers: [] });
+        call.holds(UNTRUSTED);
         const request = (await import("../github.ts")).github(lab, repo, readToken);
         return request<unknown>("GET", GITHUB_PATHS[op], op === "file" ? { path, ref } : {});
       },

@@ -2,7 +2,7 @@
 import type { Call } from "../../../kernel/action.ts";
 import type { Account } from "../../../kernel/budget.ts";
 import type { Caller } from "../../../kernel/identity/caller.ts";
-import { mergeTaint } from "../../../kernel/labels.ts";
+import { mergeTaint, UNTRUSTED } from "../../../kernel/labels.ts";
 import type { Db } from "../../../platform/store/store.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { type Filter, getObject, type LabEvent, listEvents, listObjects, noSuch } from "../journal.ts";
@@ -65,7 +65,7 @@ export class View {
   }
 
   requireNoLeak(mission = ""): void {
-    const taint = this.missions.find(({ id }) => id === mission)?.taint ?? { labels: ["untrusted"], readers: [] };
+    const taint = this.missions.find(({ id }) => id === mission)?.taint ?? UNTRUSTED;
     if (mergeTaint(taint, this.#call.caller.taint) !== taint)
       throw new AmbitError("forbidden", "This run has read content that the lab's readers may not see. Use a new run.");
   }
