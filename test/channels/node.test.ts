@@ -1,6 +1,6 @@
 // What lies around the drivers: the assistant, labels, the webhook, set-up and the console.
 import { createHmac } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { CHROMIUM, expectSound, openConsole } from "../support/browser.ts";
@@ -305,10 +305,13 @@ test("channel add keeps the file's comments, stores the token apart, links and s
 
 test("a node loads a channel's library only when it has such a channel", async () => {
   const loaded = async (config) => {
-    const node = await makeProject({ config, env: { NODE_DEBUG: "esm", TOKEN: "xoxb-made-up" } }).serve();
+    // At its exit, a process writes a coverage report that names every script it has loaded.
+    const project = makeProject({ config, env: { NODE_V8_COVERAGE: "scripts", TOKEN: "xoxb-made-up" } });
+    const node = await project.serve();
     if (config.channels) await connected(node);
     await node.stop();
-    return [...new Set(node.stderr().match(/(?<=node_modules\/)(@slack|@discordjs|imapflow|nodemailer|mailparser)/g))];
+    const reports = readdirSync(`${project.folder}/scripts`).map((name) => project.read(`scripts/${name}`));
+    return [...new Set(reports.join().match(/(?<=node_modules\/)(@slack|@discordjs|imapflow|nodemailer|mailparser)/g))];
   };
   expect(await loaded({})).toEqual([]);
   expect(await loaded({ channels: { chat: (await slack()).config } })).toEqual(["@slack"]);
