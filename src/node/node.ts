@@ -12,6 +12,7 @@ import { AmbitError } from "../protocols/problem.ts";
 import { createApp } from "../surfaces/http/app.ts";
 import { createHttpServer, listen } from "../surfaces/http/server.ts";
 import { assemble } from "./assemble.ts";
+import { drainOf } from "./drain.ts";
 import { FEATURES } from "./features.ts";
 
 export interface NodeOptions {
@@ -99,6 +100,7 @@ export async function startNode(options: NodeOptions): Promise<AmbitNode> {
       () => timers.stop(),
       (graceMs) => kernel.gate.close(graceMs),
     );
+    if (store.shared) undo.push(drainOf(server));
     const failed = (await Promise.allSettled(kernel.parts.map(async (part) => part.start?.()))).find(
       (each) => each.status === "rejected",
     );

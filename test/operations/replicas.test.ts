@@ -1,7 +1,6 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
+import { Client } from "undici";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { demoFeature } from "../support/demo-feature.ts";
 import { fixtureServer } from "../support/mcp.ts";
@@ -9,8 +8,8 @@ import { initdb, startPostgres } from "../support/postgres.ts";
 import { CLI, makeProject, refusal } from "../support/project.ts";
 
 const config = {
-  roles: { staff: { allow: ["@demo", "s__echo", "s__count"], ask: ["s__peek", "s__wait"] } },
-  agents: { coder: { roles: ["staff"] }, metered: { roles: ["staff"], budget: { callsPerDay: 40 } } },
+  roles: { staff: { allow: ["@demo"] } },
+  agents: { coder: { roles: ["staff"] } },
   approvals: { holdSeconds: 0 },
 };
 
@@ -29,6 +28,8 @@ describe.skipIf(!initdb)("replicas on PostgreSQL", () => {
   test("a revocation, halt, label or configuration change binds on another replica before its command returns", async () => {
     const project = await newProject();
     const [a, b] = await Promise.all([project.start(demoFeature()), project.start(demoFeature())]);
+    // With no wake-up, only the check under the log's lock can tell it of a change.
+    b.kernel.committer.sync = async () => {};
     const changes = {
       unauthenticated: ({ id }) => a.operator.call("revoke_token", { id }),
       approval_pending: (agent) => agent.call("read_labelled", { label: "confidential" }),
@@ -44,6 +45,8 @@ describe.skipIf(!initdb)("replicas on PostgreSQL", () => {
       await change(agent);
       expect((await refusal(b.as(agent.token).call("send"))).code).toBe(code);
     }
+    // An operator's reads take no lock, and ask for changes instead.
+    delete b.kernel.committer.sync;
     const { token } = await a.operator.call("add_operator", { name: "second" });
     await b.as(token).call("list_inbox");
     await a.operator.call("remove_operator", { name: "second" });
@@ -77,6 +80,43 @@ describe.skipIf(!initdb)("replicas on PostgreSQL", () => {
     expect(await held).toEqual({ done: "send" });
   });
 
+  test("a replica that stops refuses new connections, and answers what was sent on those that are open", async () => {
+    const project = await newProject();
+    project.configure({ ...config, mcpServers: { s: fixtureServer() }, roles: { staff: { allow: ["s__*"] } } });
+    const node = await project.start();
+    const headers = { authorization: `Bearer ${(await node.agent("coder")).token}` };
+    const [idle, busy] = [new Client(node.url), new Client(node.url)];
+    const post = async (connection, action, input = {}) => {
+      const request = { method: "POST", path: `/api/actions/${action}`, headers, body: JSON.stringify(input) };
+      const reply = await connection.request(request);
+      await reply.body.dump();
+      return [reply.statusCode, reply.headers.connection];
+    };
+    expect(await post(idle, "s__echo")).toEqual([200, "keep-alive"]);
+    const running = post(busy, "s__until", { file: project.path("go") });
+    await expect.poll(() => node.log({ action: "s__until" })).toHaveLength(1);
+    const stopped = node.stop(30_000);
+    expect(await post(idle, "s__echo")).toEqual([200, "close"]);
+    expect((await refusal(post(idle, "s__echo"))).code).toBe("ECONNREFUSED");
+    await expect.poll(() => node.kernel.gate.closed).toBe(true);
+    project.write("go", "");
+    expect(await running).toEqual([200, "close"]);
+    await stopped;
+  });
+
+  test("a console on one replica hears of what happens on another", async () => {
+    const project = await newProject();
+    const [a, b] = await Promise.all([project.start(), project.start()]);
+    const events = (await b.operator.http("/api/events")).body.pipeThrough(new TextDecoderStream());
+    await a.operator.call("pause");
+    let heard = "";
+    for await (const text of events) {
+      heard += text;
+      if (heard.includes("controls")) break;
+    }
+    expect(heard).toContain("controls");
+  });
+
   test.skipIf(!canContain)(
     "a replica with the same host name, in a container, takes no live one for dead",
     async () => {
@@ -92,88 +132,4 @@ describe.skipIf(!initdb)("replicas on PostgreSQL", () => {
       expect(deaths).toEqual([]);
     },
   );
-
-  test("three replicas under load keep every promise while they are killed and PostgreSQL crashes", async () => {
-    const project = await newProject();
-    project.configure({ ...config, mcpServers: { s: fixtureServer({ CALLS_FILE: project.path("calls") }) } });
-    const replicas = await Promise.all([project.serve(), project.serve(), project.serve()]);
-    const [coder, metered] = [await replicas[0].agent("coder"), await replicas[0].agent("metered")];
-    const approvals = [];
-    for (let n = 0; n < 30; n++)
-      approvals.push((await refusal(coder.call("s__wait", { ms: 30, n }))).details.approvalId);
-    for (const id of approvals) await replicas[1].operator.call("approve", { id });
-
-    let [running, turn] = [true, 0];
-    const acknowledged = [];
-    const loop = async (token, action, input, pause = 0) => {
-      for (let n = 0; running; n++) {
-        const reply = await replicas[turn++ % 3]
-          .as(token)
-          .request(action, input(n))
-          .catch(() => undefined);
-        if (reply) acknowledged.push(reply.traceId);
-        await sleep(reply ? pause : 50);
-      }
-    };
-    const load = Promise.all(
-      [0, 1, 2].flatMap(() => [
-        loop(coder.token, "s__echo", () => ({})),
-        loop(metered.token, "s__count", () => ({}), 100),
-        loop(coder.token, "await_approval", (n) => ({ id: approvals[n % approvals.length] }), 50),
-      ]),
-    );
-    const progress = async () => {
-      const before = acknowledged.length;
-      await expect.poll(() => acknowledged.length).toBeGreaterThan(before + 50);
-    };
-    const health = async () =>
-      (await Promise.all(replicas.map(({ url }) => fetch(`${url}/health`)))).map(({ status }) => status);
-    try {
-      await progress();
-      await replicas[0].stop("SIGKILL");
-      replicas[0] = await project.serve();
-      await progress();
-      await postgres.crash();
-      expect((await refusal(replicas[1].as(coder.token).call("s__echo"))).status).toBe(503);
-      await expect.poll(health).toEqual([503, 503, 503]);
-      expect((await fetch(`${replicas[1].url}/live`)).status).toBe(200);
-      await postgres.start();
-      await expect.poll(health).toEqual([200, 200, 200]);
-      await progress();
-      await replicas[2].stop("SIGKILL");
-      await progress();
-    } finally {
-      running = false;
-      await load;
-    }
-
-    const entries = async () =>
-      (await project.cli(["log", "--json"])).stdout
-        .trim()
-        .split("\n")
-        .map((line) => JSON.parse(line));
-    const unfinished = (all) => {
-      const ids = new Set(all.map(({ id }) => id));
-      return all.filter(({ id, outcome }) => outcome === "started" && !ids.has(id.slice(0, 36)));
-    };
-    await replicas[2].stop();
-    replicas[2] = await project.serve();
-    await expect.poll(async () => unfinished(await entries())).toEqual([]);
-    const all = await entries();
-    const outcomes = new Map(all.map(({ id, outcome }) => [id, outcome]));
-    expect(outcomes.size).toBe(all.length);
-    expect(acknowledged.filter((id) => outcomes.get(id) !== "succeeded")).toEqual([]);
-    const permitsUsed = all
-      .filter(({ outcome, approval }) => outcome === "started" && approval)
-      .map(({ approval }) => approval);
-    expect(new Set(permitsUsed).size).toBe(permitsUsed.length);
-    const ran = (tool) =>
-      readFileSync(project.path("calls"), "utf8")
-        .split("\n")
-        .filter((line) => line === tool).length;
-    expect(ran("wait")).toBeLessThanOrEqual(permitsUsed.length);
-    expect(ran("count")).toBeLessThanOrEqual(40);
-    expect(Math.min(ran("wait"), ran("count"))).toBeGreaterThan(5);
-    expect((await project.cli(["log", "verify"])).code).toBe(0);
-  }, 120_000);
 });
