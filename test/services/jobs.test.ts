@@ -246,6 +246,17 @@ describe.skipIf(!initdb)("the job queue over replicas", () => {
     expect(done.toSorted((a, b) => a - b)).toEqual(Array.from({ length: 30 }, (_, payload) => payload));
   });
 
+  test("a restored job runs, though pg-boss's schema was left in the database and has it as handed out", async () => {
+    const { postgres, url } = await onPostgres();
+    const project = makeProject({ config: {}, env: { AMBIT_DATABASE_URL: url } });
+    await leaveWaiting(project);
+    await project.cli(["backup", "../backup"]);
+    await postgres.query("update pgboss_public.job set state = 'active'", url);
+    await postgres.query("drop schema public cascade; create schema public", url);
+    expect((await project.cli(["restore", "../backup"])).code).toBe(0);
+    await expectCarried(project);
+  });
+
   test("the move from SQLite carries the jobs that wait", async () => {
     const { url } = await onPostgres();
     const project = makeProject({ config: {}, env: ON_SQLITE });

@@ -11,7 +11,7 @@ const RELISTEN_MS = 1000;
 function preparing(client: pg.PoolClient, names: Map<string, string>): void {
   const query = client.query.bind(client) as (config: unknown, values?: unknown) => unknown;
   client.query = ((text: unknown, values?: unknown) => {
-    if (typeof text !== "string" || !/^(insert|update) /.test(text)) return query(text, values);
+    if (typeof text !== "string" || !/^\s*(insert|update) /i.test(text)) return query(text, values);
     if (!names.has(text) && names.size < MAX_PREPARED) names.set(text, `s${names.size}`);
     return query({ name: names.get(text), text, values });
   }) as never;

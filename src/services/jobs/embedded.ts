@@ -6,6 +6,7 @@ const alreadyInTheRow = async (): Promise<void> => {};
 /** For SQLite, which has one process. The line is the `jobs` table's own index, so writing a row is all that it takes. */
 export const embeddedEngine: Engine = {
   open: alreadyInTheRow,
+  add: alreadyInTheRow,
   schedule: alreadyInTheRow,
   remove: alreadyInTheRow,
   takeBack: alreadyInTheRow,

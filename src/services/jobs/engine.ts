@@ -11,7 +11,9 @@ export type Ticket = Pick<JobRow, "id" | "kind" | "key" | "run_at">;
 export interface Engine {
   /** Runs at each start, and takes in the waiting jobs that it lacks, such as those of a restored store. */
   open(tx: Tx): Promise<void>;
-  /** Lines a job up for its `run_at`, in place of any earlier turn. At `NEVER` it leaves the line. */
+  /** Lines up, for its `run_at`, a job that the engine does not hold. One that waits for `NEVER` stays out. */
+  add(tx: Tx, job: Ticket): Promise<void>;
+  /** As `add`, in place of any earlier turn. */
   schedule(tx: Tx, job: Ticket): Promise<void>;
   /** Forgets a job, waiting or handed out. */
   remove(tx: Tx, job: Pick<Ticket, "id" | "kind">): Promise<void>;

@@ -4,15 +4,13 @@ import type { Tx } from "../../kernel/log/committer.ts";
 import type { Db, Store } from "../../platform/store/store.ts";
 import { AmbitError, messageOf } from "../../protocols/problem.ts";
 import type { Engine, Ticket } from "./engine.ts";
-import { type JobRow, NEVER, NOBODY, nextWaiting, waitingJob } from "./table.ts";
+import { type JobRow, NEVER, NOBODY, nextWaiting } from "./table.ts";
 
 const INSTALL_LOCK = 0x6a6f6273;
 /** pg-boss counts a retry only when a dead process's job is taken back, and the worker has its own limit on those. */
 const QUEUE_OPTIONS = { retryLimit: 2 ** 31 - 1, retryDelay: 0 };
 /** The latest time that both a `Date` and PostgreSQL write the same way. */
 const LATEST = Date.UTC(9999, 0);
-/** The wait for a job that is due by this machine's clock, and not yet by the database's. */
-const SKEW_RETRY_MS = 100;
 
 const through = (db: Db): PgBoss.Db => ({
   executeSql: (text, values = []) => db.executeQuery(CompiledQuery.raw(text, values)),
@@ -21,10 +19,25 @@ const through = (db: Db): PgBoss.Db => ({
 /** A job that is due has no time to wait for, so it starts at once whatever the database's clock says. */
 const startOf = ({ run_at }: Ticket, now: number): Date => new Date(run_at <= now ? 0 : Math.min(run_at, LATEST));
 
+/** By key alone, since with a kind as well the planner may read all of that kind's jobs. */
+const rowsOf = async (db: Db, keys: readonly string[]): Promise<JobRow[]> =>
+  keys.length === 0 ? [] : db.selectFrom("jobs").selectAll().where("key", "in", keys).execute();
+
+/** pg-boss has no index in the order that it hands jobs out, so each fetch would sort all that are due. */
+async function indexByAge(db: Db, schema: string): Promise<void> {
+  const { rows } = await sql`select from pg_indexes where schemaname = ${schema} and indexname = 'job_by_age'`.execute(
+    db,
+  );
+  if (rows.length > 0) return;
+  await sql`create index job_by_age on ${sql.id(schema, "job")} (name, created_on, id) where state < 'active'`.execute(
+    db,
+  );
+}
+
 /** Makes or upgrades pg-boss's schema, one replica at a time. It runs its own transactions, so the lock is held beside them. */
 async function install(store: Store): Promise<(db: Db) => PgBoss> {
   const { default: Boss } = await import("pg-boss");
-  const { rows } = await sql<{ name: string }>`select current_schema() as name`.execute(store.db);
+  const { rows } = await sql<{ name: string }>`select lower(current_schema()) as name`.execute(store.db);
   // Its supervisor would take a job from a live process once a fixed time had passed, and some jobs run for days.
   const options = { schema: `pgboss_${rows[0]?.name}`, supervise: false, schedule: false };
   const bossOn = (db: Db): PgBoss => new Boss({ ...options, db: through(db) });
@@ -36,6 +49,7 @@ async function install(store: Store): Promise<(db: Db) => PgBoss> {
         const message = `The job queue needs the right to make the schema ${options.schema}, and failed: ${messageOf(cause)}`;
         throw new AmbitError("bad_database", message, { cause });
       });
+    await indexByAge(db, options.schema);
   });
   return bossOn;
 }
@@ -66,6 +80,10 @@ export class PgBossEngine implements Engine {
 
   async schedule(tx: Tx, job: Ticket): Promise<void> {
     await this.remove(tx, job);
+    await this.add(tx, job);
+  }
+
+  async add(tx: Tx, job: Ticket): Promise<void> {
     if (job.run_at === NEVER) return;
     const boss = await this.#boss(tx);
     const { id, kind: name, key } = job;
@@ -82,20 +100,25 @@ export class PgBossEngine implements Engine {
 
   async take(tx: Tx, kind: string, limit: number): Promise<{ rows: JobRow[]; askAgainAt: number }> {
     const handed = await (await this.#boss(tx)).fetch<{ key: string }>(kind, { batchSize: limit, priority: false });
+    const stored = await rowsOf(
+      tx.db,
+      handed.map(({ data }) => data.key),
+    );
     const rows: JobRow[] = [];
     // They come back in no order.
-    for (const { id, data } of handed.sort((a, b) => (a.id < b.id ? -1 : 1))) {
-      const [row] = await waitingJob(tx.db, { kind, key: data.key, id });
+    for (const id of handed.map((job) => job.id).sort()) {
+      const row = stored.find((each) => each.id === id && each.owner === NOBODY);
       if (!row) await this.remove(tx, { kind, id });
       // The database's clock is ahead of this machine's, which is the one that the job will read.
       else if (row.run_at > tx.now) await this.schedule(tx, row);
       else rows.push(row);
     }
-    if (rows.length === limit) return { rows, askAgainAt: NEVER };
+    if (handed.length === limit) return { rows, askAgainAt: rows.length === limit ? NEVER : tx.now };
     // pg-boss does not say when its next job is due. The rows do, which spares each replica polling each queue.
-    const next = await nextWaiting(tx.db, { kind, limit: rows.length + 1 });
-    const soonest = next.find((job) => !rows.some((row) => row.id === job.id))?.run_at ?? NEVER;
-    return { rows, askAgainAt: soonest > tx.now ? soonest : tx.now + SKEW_RETRY_MS };
+    const next = (await nextWaiting(tx.db, { kind, limit })).filter((job) => !rows.some((row) => row.id === job.id));
+    // Due, and not handed out: the database's clock is behind, or pg-boss's schema is from before a restore.
+    for (const job of next) if (job.run_at <= tx.now) await this.schedule(tx, job);
+    return { rows, askAgainAt: next[0]?.run_at ?? NEVER };
   }
 
   async takeBack(tx: Tx, { kind, id }: Pick<Ticket, "id" | "kind">): Promise<void> {

@@ -40,7 +40,7 @@ export function queueOf<Payload>(engine: Engine, kind: string): Queue<Payload> {
         waits_for: waitsFor ?? null,
         run_at: Math.min(Math.ceil(runAt), NEVER - 1),
       };
-      if ((await insertJob(tx.db, row)).length > 0) await engine.schedule(tx, row);
+      if ((await insertJob(tx.db, row)).length > 0) await engine.add(tx, row);
       else if (!replace) return false;
       else {
         const [replaced] = await replaceJob(tx.db, row);

@@ -50,7 +50,7 @@ export const jobMigrations: Migrations = {
         failures: "bigint",
         crashes: "bigint",
       },
-      ["kind", "key"],
+      ["key", "kind"],
     );
     await index("jobs", ["kind", "owner", "run_at"]);
     await index("jobs", ["waits_for"], { where: "waits_for is not null" });
@@ -106,10 +106,6 @@ export const nextWaiting = prepared((db, args: { kind: string; limit: number }) 
     .where("run_at", "<", NEVER)
     .orderBy("run_at")
     .limit(args.limit),
-);
-
-export const waitingJob = prepared((db, args: Id & { id: string }) =>
-  db.selectFrom("jobs").selectAll().where(isJob(args)).where("id", "=", args.id).where("owner", "=", NOBODY),
 );
 
 export const countRunning = prepared((db, { kind }: { kind: string }) =>
