@@ -5,6 +5,7 @@ import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import * as Y from "yjs";
 import { pair, peersOf } from "../support/peers.ts";
+import { initdb, startPostgres } from "../support/postgres.ts";
 import { makeProject, refusal, startProject } from "../support/project.ts";
 import { addEdge, addNode, config, contentOf, edit, files, PATIENCE, setData } from "./support.ts";
 
@@ -323,4 +324,45 @@ test("a large update is merged while other calls commit, and edits made meanwhil
   expect(changes).toHaveLength(1000);
   await nodes[1].stop();
   expect(await contentOf((await nodes[1].project.start()).operator, id)).toEqual(content);
+});
+
+test.skipIf(!initdb)("a large update is merged again if another process writes the graph meanwhile", async () => {
+  const postgres = await startPostgres();
+  onTestFinished(postgres.remove);
+  const urls = [await postgres.newDatabase(), await postgres.newDatabase()];
+  const { id, nodes, connect, settle } = await federation(2, {}, (project) => {
+    project.env.AMBIT_DATABASE_URL = urls.pop();
+    return project.start();
+  });
+  const [home, away] = nodes;
+  const twin = await home.project.start();
+  connect(1, false);
+  await edit(away.operator, id, ...Array.from({ length: 1000 }, (_, n) => addNode(`a${n}`, { label: `Idea ${n}` })));
+  const push = home.kernel.catalog.get("push_graph");
+  const { run } = push;
+  const steps = [];
+  let written;
+  // The first commit of a large push comes after its merge, so the twin's write falls between the two.
+  push.run = (input, call) => {
+    const commit = call.commit.bind(call);
+    call.commit = async (step) => {
+      written ??= edit(twin.operator, id, addNode("meanwhile"));
+      await written;
+      const committed = commit(step);
+      steps.push(
+        await committed.then(
+          () => "stored",
+          (error) => error.constructor.name,
+        ),
+      );
+      return committed;
+    };
+    return run(input, call);
+  };
+  await settle();
+  expect([steps[0], steps.at(-1)]).toEqual(["Outrun", "stored"]);
+  const content = await contentOf(home.operator, id);
+  expect(content.nodes).toHaveLength(1001);
+  for (const { operator } of [twin, away]) expect(await contentOf(operator, id)).toEqual(content);
+  expect((await twin.operator.call("graph_history", { id, limit: 1 })).currentVersion).toBe(1001);
 });
