@@ -5,6 +5,7 @@ import { KERNEL_MIGRATIONS } from "../kernel/boot.ts";
 import { OPERATOR } from "../kernel/config/core.ts";
 import { latestSnapshot } from "../kernel/config/versions.ts";
 import { EVERYONE } from "../kernel/controls.ts";
+import type { Feature } from "../kernel/feature.ts";
 import { mergeTaint } from "../kernel/labels.ts";
 import { writeBatch } from "../kernel/log/batch.ts";
 import { Checkpoints } from "../kernel/log/checkpoints.ts";
@@ -23,9 +24,18 @@ import { within } from "../services/sources/paths.ts";
 import { FEATURES } from "./features.ts";
 import { assertStoreExists } from "./stored-log.ts";
 
-const MIGRATIONS: Migrations = Object.assign({}, KERNEL_MIGRATIONS, ...FEATURES.map((feature) => feature.migrations));
 const FILES = ["master.key", "secrets"];
 const SQLITE_FILES = ["ambit.db", "ambit.db-wal", "ambit.db-shm"];
+
+/** Where a node's state is, and the application's own features, whose migrations say how to make their tables. */
+export interface State {
+  readonly home: string;
+  readonly env: Environment;
+  readonly features: readonly Feature[];
+}
+
+const migrationsWith = (features: readonly Feature[]): Migrations =>
+  Object.assign({}, KERNEL_MIGRATIONS, ...[...FEATURES, ...features].map((feature) => feature.migrations));
 
 async function using<T>(opening: Promise<Store>, use: (store: Store) => Promise<T>): Promise<T> {
   const store = await opening;
@@ -61,7 +71,7 @@ function assertStopped(home: string): void {
 }
 
 /** Works on a live node. The folder appears only once the copy is whole and its log has verified. */
-export async function backUp(home: string, env: Environment, folder: string, project?: string): Promise<Verified> {
+export async function backUp({ home, env, features }: State, folder: string, project?: string): Promise<Verified> {
   assertStoreExists(home, env);
   if (project && within(project, folder) !== undefined && within(home, folder) === undefined) {
     const message = `A backup holds the master key, and agents and git can read the project. Choose a folder outside ${project}.`;
@@ -75,7 +85,7 @@ export async function backUp(home: string, env: Environment, folder: string, pro
   try {
     copyFiles(home, draft);
     const verified = await using(openStore(draft, {}, "reader"), async (copy) => {
-      await using(openStore(home, env, "reader"), (store) => copyStore(store, copy, MIGRATIONS));
+      await using(openStore(home, env, "reader"), (store) => copyStore(store, copy, migrationsWith(features)));
       return verify(copy.db, draft);
     });
     renameSync(draft, folder);
@@ -141,9 +151,8 @@ async function keepRestrictions(db: Db, restrictions: readonly Restriction[]): P
 
 /** Gives where a replaced SQLite store was moved to. Nothing is ever deleted. */
 export async function restore(
+  { home, env, features }: State,
   folder: string,
-  home: string,
-  env: Environment,
   replace: boolean,
 ): Promise<Verified & { replaced?: string; keptRevocations: boolean }> {
   const missing = ["ambit.db", "master.key"].find((name) => !existsSync(join(folder, name)));
@@ -164,7 +173,7 @@ export async function restore(
     try {
       copyFiles(folder, draft);
       await using(openStore(draft, env, "reader"), (store) =>
-        copyStore(backup, store, MIGRATIONS, async (db) => {
+        copyStore(backup, store, migrationsWith(features), async (db) => {
           if (restrictions) await keepRestrictions(db, restrictions);
           await recordRestore(db, verified);
         }),
@@ -183,13 +192,15 @@ export async function restore(
 }
 
 /** Afterwards the SQLite file is renamed, so that a start without the URL cannot fork the log. */
-export async function moveToPostgres(home: string, url: string): Promise<Verified & { kept: string }> {
+export async function moveToPostgres({ home, env, features }: State): Promise<Verified & { kept: string }> {
+  if (!env.AMBIT_DATABASE_URL)
+    throw new AmbitError("invalid_input", "Set AMBIT_DATABASE_URL to the empty PostgreSQL database to move to.");
   assertStoreExists(home, {});
   assertStopped(home);
   const verified = await using(openStore(home, {}, "node"), async (sqlite) => {
     const before = await verify(sqlite.db, home);
-    await using(openStore(home, { AMBIT_DATABASE_URL: url }, "reader"), (postgres) =>
-      copyStore(sqlite, postgres, MIGRATIONS, async (db) => {
+    await using(openStore(home, env, "reader"), (postgres) =>
+      copyStore(sqlite, postgres, migrationsWith(features), async (db) => {
         if ((await verify(db, home)).root !== before.root)
           throw new AmbitError("log_invalid", "The copy has another log root.");
         await markProcessesDead(db);

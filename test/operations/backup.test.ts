@@ -53,6 +53,32 @@ onBothStores("backups", (storeEnv) => {
   });
 });
 
+test.skipIf(!initdb)("an application's own tables go through migrate, backup and restore", async () => {
+  const postgres = await startPostgres();
+  onTestFinished(postgres.remove);
+  const module = `export const features = [{
+    name: "notes",
+    migrations: { "notes-1": ({ table }) => table("notes", { id: "text", body: "bytes" }, ["id"]) },
+    create: () => ({}),
+  }];`;
+  const project = makeProject({ config: {}, files: { "app.mjs": module, "none.mjs": "" }, env: ON_SQLITE });
+  const { features } = await import(project.path("app.mjs"));
+  const note = { id: "first", body: Buffer.from("kept") };
+  const node = await project.start({ features });
+  await node.kernel.commit(({ db }) => db.insertInto("notes").values(note).execute());
+  await node.stop();
+  const withApp = ["--features", project.path("app.mjs")];
+  project.env.AMBIT_DATABASE_URL = await postgres.newDatabase();
+  expect(await project.cli(["migrate", ...withApp])).toMatchObject({ code: 0 });
+  expect((await project.cli(["backup", "../backup"])).stderr).toMatch(/notes-1.*--features/);
+  expect((await project.cli(["backup", "../backup", "--features", "none.mjs"])).stderr).toContain("must export");
+  expect(await project.cli(["backup", "../backup", ...withApp])).toMatchObject({ code: 0 });
+  const other = makeProject({ config: {}, env: ON_SQLITE });
+  expect(await other.cli(["restore", project.path("../backup"), ...withApp])).toMatchObject({ code: 0 });
+  const { kernel } = await other.start({ features });
+  expect(await kernel.store.db.selectFrom("notes").selectAll().execute()).toEqual([note]);
+});
+
 test("--replace moves the old state aside", async () => {
   const project = makeProject({ config: {}, env: ON_SQLITE });
   const node = await project.start();

@@ -1,14 +1,33 @@
 import { dirname, resolve } from "node:path";
+import { pathToFileURL } from "node:url";
 import type { Command } from "commander";
-import { AmbitError } from "../../protocols/problem.ts";
+import type { State } from "../../node/backup.ts";
+import { AmbitError, messageOf } from "../../protocols/problem.ts";
 import { table } from "../output.ts";
 import { inProject, type Project } from "../project.ts";
 
 const library = (): Promise<typeof import("../../node/backup.ts")> => import("../../node/backup.ts");
 
-async function backup(project: Project, folder: string): Promise<void> {
+interface Options {
+  readonly features?: string;
+  readonly replace?: boolean;
+}
+
+const FEATURES_OPTION = ["--features <module>", "a module that exports an application's own `features`"] as const;
+
+async function stateOf({ home }: Project, { features: file }: Options): Promise<State> {
+  if (!file) return { home, env: process.env, features: [] };
+  const { features } = await import(pathToFileURL(file).href).catch((cause: unknown) => {
+    throw new AmbitError("invalid_input", `${file} cannot be loaded: ${messageOf(cause)}`, { cause });
+  });
+  if (!Array.isArray(features))
+    throw new AmbitError("invalid_input", `${file} must export \`features\`, the array that is given to startNode.`);
+  return { home, env: process.env, features };
+}
+
+async function backup(project: Project, folder: string, options: Options): Promise<void> {
   const projectFolder = project.foundConfigFile && dirname(project.foundConfigFile);
-  const done = await (await library()).backUp(project.home, process.env, resolve(folder), projectFolder);
+  const done = await (await library()).backUp(await stateOf(project, options), resolve(folder), projectFolder);
   project.print(
     done,
     ({ size }) =>
@@ -16,8 +35,12 @@ async function backup(project: Project, folder: string): Promise<void> {
   );
 }
 
-async function restore(project: Project, folder: string, { replace = false }: { replace?: boolean }): Promise<void> {
-  const done = await (await library()).restore(resolve(folder), project.home, process.env, replace);
+async function restore(project: Project, folder: string, options: Options): Promise<void> {
+  const done = await (await library()).restore(
+    await stateOf(project, options),
+    resolve(folder),
+    options.replace ?? false,
+  );
   project.print(done, ({ size, replaced, keptRevocations }) =>
     [
       `Restored ${size} log entries, and recorded the restore.${replaced ? ` What was there is in ${replaced}.` : ""}`,
@@ -28,11 +51,8 @@ async function restore(project: Project, folder: string, { replace = false }: { 
   );
 }
 
-async function migrate(project: Project): Promise<void> {
-  const url = process.env.AMBIT_DATABASE_URL;
-  if (!url)
-    throw new AmbitError("invalid_input", "Set AMBIT_DATABASE_URL to the empty PostgreSQL database to move to.");
-  const done = await (await library()).moveToPostgres(project.home, url);
+async function migrate(project: Project, options: Options): Promise<void> {
+  const done = await (await library()).moveToPostgres(await stateOf(project, options));
   project.print(
     done,
     ({ size, root, kept }) => `Moved ${size} log entries, with the same root ${root}.\nThe SQLite file is now ${kept}.`,
@@ -43,13 +63,19 @@ export function operationsCommands(program: Command): void {
   program
     .command("backup <folder>")
     .description("copy the store, keys and secrets, while the node runs")
+    .option(...FEATURES_OPTION)
     .action(inProject(backup));
   program
     .command("restore <folder>")
     .description("restore a backup, to SQLite or to an empty PostgreSQL database")
     .option("--replace", "move the state that is there aside")
+    .option(...FEATURES_OPTION)
     .action(inProject(restore));
-  program.command("migrate").description("move the store from SQLite to AMBIT_DATABASE_URL").action(inProject(migrate));
+  program
+    .command("migrate")
+    .description("move the store from SQLite to AMBIT_DATABASE_URL")
+    .option(...FEATURES_OPTION)
+    .action(inProject(migrate));
 
   const operator = program.command("operator").description("manage the people who may decide");
   operator

@@ -64,7 +64,7 @@ export async function copyStore(
     if (unknown)
       throw new AmbitError(
         "newer_store",
-        `The source has a migration that this Ambit lacks (${unknown}). Upgrade Ambit.`,
+        `The source has a migration that this Ambit lacks (${unknown}). Upgrade Ambit, or if it is an application's own, name the module that exports its features with --features.`,
       );
     await to.transaction(async (target) => {
       const within = { ...to, transaction: <T>(work: (db: Db) => Promise<T>) => work(target) };

@@ -52,7 +52,10 @@ export function migrate(store: Store, migrations: Migrations): Promise<void> {
     const done = (await db.selectFrom("migrations").select("id").execute()).map((row) => row.id);
     const unknown = done.find((id) => !Object.hasOwn(migrations, id));
     if (unknown) {
-      throw new AmbitError("newer_store", `The database is from a newer Ambit (migration ${unknown}). Upgrade Ambit.`);
+      throw new AmbitError(
+        "newer_store",
+        `The database is from a newer Ambit, or from an application with features of its own (migration ${unknown}). Upgrade Ambit, or start that application.`,
+      );
     }
     for (const [id, migration] of Object.entries(migrations)) {
       if (done.includes(id)) continue;
