@@ -2,9 +2,9 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { hash } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import type { Socket } from "node:net";
-import { setTimeout as sleep } from "node:timers/promises";
 import { type Environment, isAlive } from "./home.ts";
 import { shortId } from "./ids.ts";
+import { waitAtMost } from "./waiting.ts";
 
 /** What a program needs to find its tools and its user's files. Nothing here is a secret. */
 const INHERITED = [
@@ -149,14 +149,13 @@ export class Processes {
       process: started,
       exited,
       async stop(graceMs = 1000, signal = "SIGTERM") {
-        const wait = (ms: number): Promise<unknown> => Promise.race([exited, sleep(ms, undefined, { ref: false })]);
         if (signal !== "SIGKILL") {
           signalTree(signal);
-          await wait(graceMs);
+          await waitAtMost(graceMs, exited);
         }
         if (wrapper) {
           signalTree("SIGKILL", true);
-          await wait(COLLECT_MS);
+          await waitAtMost(COLLECT_MS, exited);
         }
         signalTree("SIGKILL");
         await exited;

@@ -2,6 +2,7 @@ import { Agent, type IncomingMessage, request } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createParser } from "eventsource-parser";
 import { Cancellation } from "../../platform/cancellation.ts";
+import { waitAtMost } from "../../platform/waiting.ts";
 import { isObject, type JsonObject } from "../../protocols/json.ts";
 import { lineSplitter, type Message, metaOf, modernHeaders } from "../../protocols/mcp.ts";
 import { messageOf } from "../../protocols/problem.ts";
@@ -75,7 +76,7 @@ export class Relay {
 
   /** Gives answers that are on their way a moment to arrive, then cancels the rest. */
   async close(): Promise<void> {
-    await Promise.race([Promise.all(this.#working), sleep(RECONNECT_MS, undefined, { ref: false })]);
+    await waitAtMost(RECONNECT_MS, Promise.all(this.#working));
     this.#closed = true;
     const session = await this.#session;
     if (session["mcp-session-id"]) await this.#send("DELETE", session).catch(() => {});

@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { issueCredential } from "../../kernel/identity/credentials.ts";
 import { Cancellation } from "../../platform/cancellation.ts";
+import { waitAtMost } from "../../platform/waiting.ts";
 import { readDocument, unsuccessful, wireText } from "../../protocols/faw/documents.ts";
 import {
   checkHalt,
@@ -22,7 +23,6 @@ import { Receipts, receiptMessage } from "./receipts.ts";
 import type { Shared } from "./shared.ts";
 import { type Ended, findReceived, insertReceived, type Received, receivedId } from "./tables.ts";
 import { ANSWER_WITHIN_MS } from "./transports/http.ts";
-import { within } from "./within.ts";
 import { type Admitted, type Worked, work } from "./work.ts";
 
 const DAY_MS = 86_400_000;
@@ -116,7 +116,7 @@ export class Executor {
       ? this.#receipts.end(admitted, { ending: unsuccessful("rejected", refusal) })
       : this.#run(admitted, context?.labels ?? []);
     if (!mayAnswer) return refusal && ended.then(() => undefined);
-    const outcome = await within(ANSWER_WITHIN_MS, ended);
+    const outcome = await waitAtMost(ANSWER_WITHIN_MS, ended);
     if (outcome) return receiptMessage(pin, outcome, context?.direct ? outcome.result : undefined);
     return this.#receipts.promisePush(admitted);
   }
@@ -148,7 +148,7 @@ export class Executor {
 
   async stop(): Promise<void> {
     for (const cancellation of this.#running.values()) cancellation.cancel();
-    await within(2000, Promise.all(this.#running.keys()));
+    await waitAtMost(2000, Promise.all(this.#running.keys()));
   }
 
   /** A delegation addressed to a capability is for this node if it publishes that capability. */

@@ -4,6 +4,7 @@ import type { Call } from "../../kernel/action.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import type { Cancellation } from "../../platform/cancellation.ts";
 import type { Tables } from "../../platform/store/store.ts";
+import { waitAtMost } from "../../platform/waiting.ts";
 import { readDocument, wireText } from "../../protocols/faw/documents.ts";
 import { verifyExchange } from "../../protocols/faw/hops.ts";
 import {
@@ -24,7 +25,6 @@ import type { Pin } from "./pins.ts";
 import type { Letter } from "./post.ts";
 import type { Shared } from "./shared.ts";
 import { endIssued, findIssued, type Issued, insertIssued, insertReceipt, present } from "./tables.ts";
-import { within } from "./within.ts";
 
 /** Announced with an attempt's id when there is news of it. */
 const NEWS = "delegation";
@@ -100,7 +100,7 @@ export class Issuer {
     try {
       const row = stored ?? (await read());
       if (row?.state !== "outstanding" || ms === 0) return row;
-      await within(ms, news);
+      await waitAtMost(ms, news);
       return await read();
     } finally {
       unlink();

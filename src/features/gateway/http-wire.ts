@@ -2,6 +2,7 @@ import { StringDecoder } from "node:string_decoder";
 import { SSEClientTransport, SseError, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { createParser } from "eventsource-parser";
 import { type Dispatcher, Pool } from "undici";
+import { waitAtMost } from "../../platform/waiting.ts";
 import { roundedIntegers } from "../../protocols/long-integers.ts";
 import { modernHeaders, type RequestId } from "../../protocols/mcp.ts";
 import { clip } from "../../protocols/text.ts";
@@ -159,7 +160,7 @@ export function httpWire(target: Target, events: WireEvents): Wire {
     },
     async close() {
       const goodbye = transport.terminateSession().catch(() => {});
-      await Promise.race([goodbye, new Promise((done) => setTimeout(done, 500).unref())]);
+      await waitAtMost(500, goodbye);
       await Promise.all([transport.close(), pool.destroy()]);
     },
   };

@@ -1,8 +1,8 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { defineAction, type Signatures } from "../../kernel/action.ts";
 import { OPERATOR_READ } from "../../kernel/actions/common.ts";
 import type { Feature, Finding, Kernel } from "../../kernel/feature.ts";
+import { Turns, waitAtMost } from "../../platform/waiting.ts";
 import { LOGIN, loginMigrations } from "./login.ts";
 import { loginActions, loginRoutes } from "./login-flow.ts";
 import { decideTools, forgetOtherServers, gatewayMigrations, TOOL_REVIEW } from "./review.ts";
@@ -17,7 +17,7 @@ class Upstreams {
   updated: ResourceListener = () => {};
   readonly byName = new Map<string, Upstream>();
   readonly #kernel: Kernel;
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
 
   constructor(kernel: Kernel) {
     this.#kernel = kernel;
@@ -25,16 +25,12 @@ class Upstreams {
 
   /** Only servers whose settings have changed, or for which `restart` holds, are restarted. */
   async reconcile(restart?: (upstream: Upstream) => boolean): Promise<void> {
-    const turn = this.#turn.then(() => this.#replace(restart));
-    this.#turn = turn.catch(() => {});
-    await Promise.race([
-      Promise.all((await turn).map(({ started }) => started)),
-      sleep(FIRST_TRY_MS, undefined, { ref: false }),
-    ]);
+    const fresh = await this.#turns.take(() => this.#replace(restart));
+    await waitAtMost(FIRST_TRY_MS, Promise.all(fresh.map(({ started }) => started)));
   }
 
   async stop(): Promise<void> {
-    await this.#turn;
+    await this.#turns.ended();
     await Promise.all([...this.byName.values()].map((upstream) => upstream.stop()));
   }
 

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import type { Transport } from "@modelcontextprotocol/client";
+import { waitAtMost } from "../../platform/waiting.ts";
 import { lineSplitter, type Message } from "../../protocols/mcp.ts";
 import { parseMessage } from "./message.ts";
 import { expand, expandAll, type Target, type Wire, WireError, type WireEvents } from "./wire.ts";
@@ -52,7 +53,7 @@ export function stdioWire(target: Target, events: WireEvents): Wire {
   // The last of its output may still be in the pipes when it exits.
   const drained = new Promise((done) => child.process.once("close", done));
   void child.exited.then(async ({ code, signal, error }) => {
-    if (!error) await Promise.race([drained, new Promise((done) => setTimeout(done, 200).unref())]);
+    if (!error) await waitAtMost(200, drained);
     events.lost(
       error ? `It could not be started: ${error.message}` : `It exited (${signal ?? code}). ${said.trim()}`.trim(),
     );

@@ -4,6 +4,7 @@ import { MEGABYTE } from "../../kernel/config/core.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
 import type { ResourceList, ResourceRequest, ResourceRoute } from "../../kernel/resources.ts";
+import { Turns } from "../../platform/waiting.ts";
 import type { JsonObject } from "../../protocols/json.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import {
@@ -58,7 +59,7 @@ export class Upstream implements ActionHost {
   #login: Login | undefined;
   #hasResources = false;
   #withheld: readonly string[] = [];
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
   #relistQueued = false;
   #stopped = false;
 
@@ -107,7 +108,7 @@ export class Upstream implements ActionHost {
 
   /** Puts the accepted tools in the catalog. Those of a server that is down stay listed, and say so when called. */
   publish(): Promise<unknown> {
-    return this.#inTurn(async () => {
+    return this.#turns.take(async () => {
       const { accepted = [] } = (await reviewedTools(this.#kernel.store.db, this.name)) ?? {};
       const { tools = accepted, prompts = [] } = this.#inventory ?? {};
       const withheld = without(tools, accepted);
@@ -158,7 +159,7 @@ export class Upstream implements ActionHost {
     this.#stopped = true;
     this.#kernel.catalog.provide(`server ${this.name}`, []);
     await Promise.all([this.#shared, ...this.#byRun.values()].map((each) => each.stop()));
-    await this.#turn;
+    await this.#turns.ended();
   }
 
   #target(root?: string): Target {
@@ -187,14 +188,8 @@ export class Upstream implements ActionHost {
     return { name: this.name, prefix: this.settings.prefix, inventory: this.#inventory, offers };
   }
 
-  #inTurn(task: () => Promise<void>): Promise<unknown> {
-    const result = this.#turn.then(task);
-    this.#turn = result.catch(() => {});
-    return result;
-  }
-
   async #relist(connection: Connection): Promise<void> {
-    await this.#inTurn(async () => {
+    await this.#turns.take(async () => {
       this.#relistQueued = false;
       const found = await takeInventory(connection);
       this.#hasResources = Boolean(connection.capabilities.resources);

@@ -1,6 +1,7 @@
 import { basename, dirname } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Environment } from "../../platform/home.ts";
+import { Turns } from "../../platform/waiting.ts";
 import { gitOutput } from "../../services/sources/git.ts";
 
 interface Request {
@@ -29,7 +30,7 @@ export class Repository {
   readonly #env: Environment;
   readonly #lastCommits = new Map<string, Promise<Map<string, string>>>();
   readonly #gathering = new Map<string, Request>();
-  #running: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
 
   constructor(env: Environment) {
     this.#env = env;
@@ -60,7 +61,7 @@ export class Repository {
 
   async #readLog(folder: string): Promise<Map<string, string>> {
     const git = async (...args: string[]): Promise<string> =>
-      String((await this.#inTurn(() => gitOutput(folder, args, this.#env))) ?? "");
+      String((await this.#turns.take(() => gitOutput(folder, args, this.#env))) ?? "");
     // With -c a merge lists the files that it changed itself, always from the repository's root.
     const log = await git("log", "--format=/%H", "--name-only", "-z", "-c", "--no-renames", "--no-relative", "--", ".");
     const prefix = log && (await git("rev-parse", "--show-prefix")).slice(0, -1);
@@ -83,7 +84,7 @@ export class Repository {
 
   #gather(folder: string): Request {
     const names = new Set<string>();
-    const answer = this.#inTurn(async () => {
+    const answer = this.#turns.take(async () => {
       await nextTurn();
       this.#gathering.delete(folder);
       const output = await gitOutput(folder, ["cat-file", "--batch"], this.#env, `${[...names].join("\n")}\n`);
@@ -92,11 +93,5 @@ export class Repository {
     const request = { names, answer };
     this.#gathering.set(folder, request);
     return request;
-  }
-
-  #inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const done = this.#running.then(work);
-    this.#running = done;
-    return done;
   }
 }

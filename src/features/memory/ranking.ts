@@ -2,6 +2,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Caller } from "../../kernel/identity/caller.ts";
 import type { Db } from "../../platform/store/store.ts";
+import { Turns } from "../../platform/waiting.ts";
 import { fit, rarity } from "../../services/sources/library/bm25.ts";
 import { Postings } from "../../services/sources/library/postings.ts";
 import { termsOf, termsOfQuery } from "../../services/sources/library/terms.ts";
@@ -63,7 +64,7 @@ export class Ranking {
   #relevance = new Float64Array(0);
   #holders = new Uint32Array(0);
   #seq = 0;
-  #reading: Promise<void> = Promise.resolve();
+  readonly #turns = new Turns();
 
   constructor(db: Db) {
     this.#db = db;
@@ -71,9 +72,7 @@ export class Ranking {
 
   /** The best first, and how many match in all. */
   async find(caller: Caller, wanted: Wanted, now: number): Promise<{ found: [Memory, number][]; total: number }> {
-    const readOn = (): Promise<void> => this.#readOn();
-    this.#reading = this.#reading.then(readOn, readOn);
-    await this.#reading;
+    await this.#turns.take(() => this.#readOn());
     const { best, total } = this.#rank(caller, wanted, now);
     const seqs = [0, ...best.map(({ seq }) => seq)];
     const rows = await this.#db.selectFrom("memories").select(["seq", "body"]).where("seq", "in", seqs).execute();

@@ -4,6 +4,7 @@ import { entryOf, type TraceFilter, type Traces } from "../../features/broker/tr
 import type { Call } from "../../kernel/action.ts";
 import { MEGABYTE } from "../../kernel/config/core.ts";
 import { packageFile } from "../../platform/package.ts";
+import { Turns } from "../../platform/waiting.ts";
 import { PREFIXES } from "../../protocols/acg.ts";
 import type { JsonObject } from "../../protocols/json.ts";
 import { AmbitError } from "../../protocols/problem.ts";
@@ -60,7 +61,7 @@ async function inWorker(job: Job, { caller, cancellation }: Call, seconds = Infi
 /** RDF over exactly the traces that a caller may see. Jobs run one at a time, which bounds their memory. */
 export class TraceGraphs {
   readonly #traces: Traces;
-  #last: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
   #waiting = 0;
 
   constructor(traces: Traces) {
@@ -96,7 +97,7 @@ export class TraceGraphs {
     if (this.#waiting >= MAX_WAITING)
       throw new AmbitError("unavailable", "Too many queries are waiting. Try again shortly.");
     this.#waiting++;
-    const turn = this.#last.then(async () => {
+    const turn = this.#turns.take(async () => {
       const { pages, ...counts } = await this.#read(call, filter);
       const reply = await inWorker({ pages, task, named }, call, seconds);
       if ("error" in reply) throw new AmbitError("invalid_query", clip(reply.error, 500));
@@ -105,8 +106,7 @@ export class TraceGraphs {
         throw tooLarge(`The answer is over ${limit} MB (limits.messageMegabytes). Narrow it.`);
       return { ...reply, ...counts };
     });
-    this.#last = turn.catch(() => {}).finally(() => this.#waiting--);
-    return turn;
+    return turn.finally(() => this.#waiting--);
   }
 
   /** All of them or none: an answer from a part would be wrong without seeming so. */

@@ -3,6 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Octokit } from "@octokit/core";
 import { z } from "zod";
+import { Turns } from "../../../platform/waiting.ts";
 import { sha256 } from "../../../protocols/faw/documents.ts";
 import { digestSchema, nodeIdSchema, timestampSchema } from "../../../protocols/faw/schemas.ts";
 import { timestampAt } from "../../../protocols/faw/time.ts";
@@ -63,7 +64,7 @@ export class NadiTransport extends InboxFolder implements Transport {
   /** The version of each mailbox that was last copied, so that an unchanged one is not fetched. */
   readonly #copied = new Map<string, string>();
   /** Writes take turns, since each names the version that it replaces. */
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
 
   constructor(options: NadiOptions) {
     super(options.folder);
@@ -74,11 +75,9 @@ export class NadiTransport extends InboxFolder implements Transport {
 
   send(message: Outgoing, signal?: AbortSignal): Promise<undefined> {
     const publish = (): Promise<undefined> => this.#publish(message, signal);
-    const sent = this.#turn
-      .then(publish)
-      .catch((error: unknown) => (CONFLICTS.includes(statusOf(error)) ? publish() : Promise.reject(error)));
-    this.#turn = sent.catch(() => {});
-    return sent;
+    return this.#turns.take(() =>
+      publish().catch((error: unknown) => (CONFLICTS.includes(statusOf(error)) ? publish() : Promise.reject(error))),
+    );
   }
 
   override async poll(): Promise<string[]> {

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import { packageFile } from "../../../platform/package.ts";
+import { Turns } from "../../../platform/waiting.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 
 export interface Readable {
@@ -32,13 +33,11 @@ export function decode(bytes: Buffer, contentType = ""): string {
 /** Parses one page at a time, in a worker that ends when it is idle. */
 export class PageParser {
   #worker: Worker | undefined;
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
   #idle: NodeJS.Timeout | undefined;
 
   parse(html: string): Promise<Readable> {
-    const parsed = this.#turn.then(() => this.#parse(html));
-    this.#turn = parsed.catch(() => {});
-    return parsed;
+    return this.#turns.take(() => this.#parse(html));
   }
 
   close(): void {

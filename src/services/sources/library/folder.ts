@@ -1,6 +1,7 @@
 import { lstatSync, readFileSync, type Stats, statSync } from "node:fs";
 import { basename, dirname, join, posix } from "node:path";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { Turns } from "../../../platform/waiting.ts";
 import { within } from "../paths.ts";
 import { analyse } from "./analyse.ts";
 import type { Cache } from "./cache.ts";
@@ -44,7 +45,7 @@ export class Folder {
   readonly #watcher: Watcher | undefined;
   readonly #changed: () => void;
   #members: ReadonlySet<string> | undefined;
-  #scans: Promise<void> = Promise.resolve();
+  readonly #turns = new Turns();
   #waitingScan: Promise<void> | undefined;
   #sliceEnds = 0;
   #analysedBeforeSlice = 0;
@@ -66,11 +67,10 @@ export class Folder {
 
   /** Looks at every file. A scan that is asked for while one runs starts after it. */
   scan(): Promise<void> {
-    this.#waitingScan ??= this.#scans.then(() => {
+    this.#waitingScan ??= this.#turns.take(() => {
       this.#waitingScan = undefined;
       return this.#scanAll();
     });
-    this.#scans = this.#waitingScan.catch(() => {});
     return this.#waitingScan;
   }
 

@@ -1,6 +1,7 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { Kernel } from "../../../kernel/feature.ts";
+import { Turns } from "../../../platform/waiting.ts";
 import type { Enclaves } from "./enclaves.ts";
 import { remoteOf, SHARED } from "./exchange.ts";
 
@@ -8,7 +9,7 @@ import { remoteOf, SHARED } from "./exchange.ts";
 export class Leftovers {
   readonly #kernel: Kernel;
   readonly #enclaves: Enclaves;
-  #sweeping: Promise<void> = Promise.resolve();
+  readonly #turns = new Turns();
   #stopped = false;
 
   constructor(kernel: Kernel, enclaves: Enclaves) {
@@ -19,7 +20,7 @@ export class Leftovers {
   /** Looks at one enclave, or at all that have a folder here. */
   sweep(only = ""): void {
     if (!remoteOf(this.#kernel)) return;
-    this.#sweeping = this.#sweeping.then(async () => {
+    void this.#turns.take(async () => {
       const here = await readdir(join(this.#kernel.home, "enclaves")).catch(() => []);
       for (const id of here.filter((each) => each === (only || each))) {
         if (this.#stopped) return;
@@ -32,7 +33,7 @@ export class Leftovers {
 
   stop(): Promise<void> {
     this.#stopped = true;
-    return this.#sweeping;
+    return this.#turns.ended();
   }
 
   async #remove(id: string): Promise<void> {

@@ -5,6 +5,7 @@ import { basename, dirname, join } from "node:path";
 import { promisify } from "node:util";
 import type { Environment } from "../../../platform/home.ts";
 import { shortId } from "../../../platform/ids.ts";
+import { Turns } from "../../../platform/waiting.ts";
 import { Git, splitAtNul } from "./git.ts";
 
 const chmod = (mode: string, folder: string): Promise<unknown> => promisify(execFile)("chmod", ["-R", mode, folder]);
@@ -16,11 +17,7 @@ export async function removeFolder(folder: string): Promise<void> {
 }
 
 /** Git fails on reading a worktree that is half made, so this process adds and removes one at a time. */
-let registering: Promise<unknown> = Promise.resolve();
-function inTurn(change: () => Promise<unknown>): Promise<unknown> {
-  registering = registering.then(change, change);
-  return registering;
-}
+const registrations = new Turns();
 
 /** An enclave's files. Git is always told where the repository is, and never trusts the `.git` file in the tree. */
 export class Worktree {
@@ -52,7 +49,9 @@ export class Worktree {
     await this.remove();
     await mkdir(this.#root, { recursive: true });
     const commit = (await this.#shared.commitOf(`refs/heads/${this.#branch}`)) ?? start;
-    await inTurn(() => this.#shared.run(["worktree", "add", "--no-checkout", "-B", this.#branch, this.path, commit]));
+    await registrations.take(() =>
+      this.#shared.run(["worktree", "add", "--no-checkout", "-B", this.#branch, this.path, commit]),
+    );
     await this.#git.run(["read-tree", "--reset", "-u", commit]);
     await this.#linkPackages();
     await writeFile(join(this.#root, "ready"), "");
@@ -112,7 +111,7 @@ export class Worktree {
   /** Removes the files and git's record of them. `git worktree prune` would also touch the user's own worktrees. */
   async remove(): Promise<void> {
     await rm(join(this.#root, "ready"), { force: true });
-    await inTurn(() => removeFolder(this.#admin));
+    await registrations.take(() => removeFolder(this.#admin));
     await removeFolder(this.#root);
   }
 }

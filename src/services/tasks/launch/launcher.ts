@@ -2,11 +2,11 @@ import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Config } from "../../../kernel/config/load.ts";
 import type { Kernel } from "../../../kernel/feature.ts";
 import { Cancellation } from "../../../platform/cancellation.ts";
 import type { Environment } from "../../../platform/home.ts";
+import { waitAtMost } from "../../../platform/waiting.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { Hopeless } from "../runner.ts";
 import type { RunnerSettings } from "../settings.ts";
@@ -175,7 +175,7 @@ export class Launcher {
         "runner_missing",
         `${command} could not be started${error ? ` (${error.message})` : ""}. Is it there, and executable?`,
       );
-    await Promise.race([closed, sleep(DRAIN_MS, undefined, { ref: false })]);
+    await waitAtMost(DRAIN_MS, closed);
     for (const stream of [child.process.stdout, child.process.stderr]) stream.destroy();
     if (cancellation.cancelled) throw new AmbitError("cancelled", "The run was ended.");
     return { code, signal, stdout: stdout.slice(-STDOUT_CHARACTERS), tail };
