@@ -39,6 +39,11 @@ export function useAction<Name extends ActionName>(
   }) as UseQueryResult<ResultOf<Name>>;
 }
 
+/** The names of the configured agents, once they have loaded. */
+export function useAgentNames(): string[] | undefined {
+  return useAction("list_agents", {}, { live: ["config"] }).data?.map(({ name }) => name);
+}
+
 /** For an action that changes something: `.mutate(input)`, `.isPending`, `.error`, `.data`. */
 export function useCommand<Name extends ActionName>(
   name: Name,

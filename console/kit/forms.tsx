@@ -98,6 +98,9 @@ export function ActionForm<Name extends ActionName>({
   );
 }
 
+/** The items of a field in which they are set apart by commas or spaces. */
+export const listIn = (text: string): string[] => text.split(/[\s,]+/).filter(Boolean);
+
 interface FieldProps extends Pick<ComponentProps<"input">, "name" | "type" | "placeholder" | "required" | "id"> {
   label: string;
   /** Makes it a menu: values, or `[value, label]` pairs. */

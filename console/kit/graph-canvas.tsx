@@ -1,10 +1,9 @@
-import "@xyflow/react/dist/base.css";
-import { Controls, type Edge, type Node, Position, ReactFlow, useReactFlow, useViewportStore } from "@xyflow/react";
+import { Controls, ReactFlow, useReactFlow, useViewportStore } from "@xyflow/react";
 import { type ReactNode, useEffect } from "react";
-import { visibleLine } from "../../src/protocols/text.ts";
+import { boxOf, FLOW_OPTIONS, lineOf } from "./flow.tsx";
 import type { GraphProps } from "./graph.tsx";
 
-const [WIDTH, HEIGHT, COLUMN, ROW] = [190, 44, 260, 54];
+const [COLUMN, ROW] = [260, 54];
 
 /** Each node goes one column past its furthest parent. An edge that closes a cycle is ignored. */
 function columnsOf({ nodes, edges }: GraphProps): string[][] {
@@ -44,42 +43,14 @@ function Refit(): ReactNode {
 }
 
 export default function Canvas(props: GraphProps): ReactNode {
-  const { selected, onSelect } = props;
   const columns = columnsOf(props);
   const positions = new Map(
     columns.flatMap((ids, column) =>
       ids.map((id, row) => [id, { x: column * COLUMN, y: (row - ids.length / 2) * ROW }] as const),
     ),
   );
-  const nodes = props.nodes.map(
-    ({ id, label, detail, tone = "plain" }): Node => ({
-      id,
-      position: positions.get(id) ?? { x: 0, y: 0 },
-      width: WIDTH,
-      height: HEIGHT,
-      measured: { width: WIDTH, height: HEIGHT },
-      sourcePosition: Position.Right,
-      targetPosition: Position.Left,
-      className: `graph-node ${tone} ${id === selected ? "chosen" : ""}`,
-      data: {
-        label: (
-          <button type="button" title={visibleLine(label)} onClick={() => onSelect?.(id)}>
-            <strong>{visibleLine(label)}</strong>
-            {detail && <small>{visibleLine(detail)}</small>}
-          </button>
-        ),
-      },
-    }),
-  );
-  const edges = props.edges.map(
-    ({ from, to, label }, index): Edge => ({
-      id: String(index),
-      source: from,
-      target: to,
-      label: label && visibleLine(label),
-      className: from === selected || to === selected ? "chosen" : "",
-    }),
-  );
+  const nodes = props.nodes.map((node) => boxOf(node, positions.get(node.id) ?? { x: 0, y: 0 }, props));
+  const edges = props.edges.map((edge, index) => lineOf(String(index), edge, props.selected));
   const tallest = Math.max(0, ...columns.map((ids) => ids.length));
   return (
     <figure
@@ -88,6 +59,7 @@ export default function Canvas(props: GraphProps): ReactNode {
       style={{ height: Math.min(560, Math.max(220, tallest * ROW + 50)) }}
     >
       <ReactFlow
+        {...FLOW_OPTIONS}
         key={columns.map((ids) => ids.length).join()}
         nodes={nodes}
         edges={edges}
@@ -95,12 +67,6 @@ export default function Canvas(props: GraphProps): ReactNode {
         fitViewOptions={FIT}
         minZoom={0.15}
         nodesDraggable={false}
-        nodesConnectable={false}
-        nodesFocusable={false}
-        edgesFocusable={false}
-        zoomOnScroll={false}
-        preventScrolling={false}
-        proOptions={{ hideAttribution: true }}
       >
         <Refit />
         <Controls orientation="horizontal" position="bottom-right" showInteractive={false} />

@@ -1,5 +1,5 @@
 import { lazy, type ReactNode, Suspense } from "react";
-import type { Tone } from "./layout.tsx";
+import { Loading, type Tone } from "./layout.tsx";
 
 export interface GraphNode {
   readonly id: string;
@@ -23,7 +23,7 @@ const Canvas = lazy(() => import("./graph-canvas.tsx"));
 /** A directed graph, laid out from left to right, that can be panned, zoomed and clicked. */
 export function Graph(props: GraphProps): ReactNode {
   return (
-    <Suspense fallback={<p className="muted loading">Loading…</p>}>
+    <Suspense fallback={<Loading />}>
       <Canvas {...props} />
     </Suspense>
   );

@@ -1,6 +1,7 @@
 import type { UseQueryResult } from "@tanstack/react-query";
-import { Fragment, type ReactNode, useEffect, useId, useRef } from "react";
+import { type ComponentType, Fragment, type ReactNode, useEffect, useId, useRef } from "react";
 import { messageOf } from "../../src/protocols/problem.ts";
+import { useParam } from "./router.tsx";
 import { Text } from "./text.tsx";
 
 interface Titled {
@@ -16,8 +17,8 @@ function Heading({ level: Level, title, hint, actions }: Titled & { level: "h1" 
   return (
     <div className="heading">
       <div>
-        <Level>{title}</Level>
-        {hint && <p className="muted">{hint}</p>}
+        <Level>{shown(title)}</Level>
+        {hint && <p className="muted">{shown(hint)}</p>}
       </div>
       {actions && <Row>{actions}</Row>}
     </div>
@@ -85,27 +86,28 @@ export function Badge({ tone, children }: { tone?: Tone; children: string | numb
   );
 }
 
+export const Badges = ({ of }: { of: readonly string[] }): ReactNode =>
+  of.map((word) => <Badge key={word}>{word}</Badge>);
+
 export function Notice({ tone = "info", children }: { tone?: Tone; children: ReactNode }): ReactNode {
   return (
     <div className={`notice ${tone}`} role={tone === "bad" ? "alert" : "status"}>
-      {children}
+      {shown(children)}
     </div>
   );
 }
 
 /** Shows nothing unless there is an error. */
 export function Problem({ error }: { error: unknown }): ReactNode {
-  return error ? (
-    <Notice tone="bad">
-      <Text>{messageOf(error)}</Text>
-    </Notice>
-  ) : null;
+  return error ? <Notice tone="bad">{messageOf(error)}</Notice> : null;
 }
+
+export const Loading = (): ReactNode => <p className="muted loading">Loading…</p>;
 
 /** Renders a query's result once there is one, and its refusal otherwise. */
 export function Loaded<T>({ query, children }: { query: UseQueryResult<T>; children(data: T): ReactNode }): ReactNode {
   if (query.data !== undefined) return children(query.data);
-  return query.error ? <Problem error={query.error} /> : <p className="muted loading">Loading…</p>;
+  return query.error ? <Problem error={query.error} /> : <Loading />;
 }
 
 /** Strings are shown as safe text. */
@@ -145,6 +147,20 @@ export function Tabs<Name extends string>(props: {
         </button>
       ))}
     </div>
+  );
+}
+
+/** Tabs, and the view of the chosen one. The choice is kept in the address as `tab`. */
+export function TabbedViews({ of }: { of: Readonly<Record<string, ComponentType>> }): ReactNode {
+  const [given, choose] = useParam("tab");
+  const tabs = Object.keys(of);
+  const tab = tabs.includes(given) ? given : (tabs[0] ?? "");
+  const View = of[tab];
+  return (
+    <>
+      <Tabs tabs={tabs} value={tab} onChange={choose} />
+      {View && <View />}
+    </>
   );
 }
 

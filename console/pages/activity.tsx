@@ -13,6 +13,7 @@ import {
   Text,
   Time,
   useAction,
+  useAgentNames,
   useParam,
 } from "../kit/index.ts";
 import { Trace } from "./activity/trace.tsx";
@@ -92,8 +93,8 @@ function Timeline({
 function Activity(): ReactNode {
   const [[agent, setAgent], [action, setAction]] = [useParam("agent"), useParam("action")];
   const [[outcome, setOutcome], [call, setCall]] = [useParam("outcome"), useParam("call")];
-  const agents = useAction("list_agents", {}, { live: ["config"] }).data ?? [];
-  const example = (agents.find(({ name }) => name === agent) ?? agents[0])?.name ?? "";
+  const agents = useAgentNames() ?? [];
+  const example = agents.includes(agent) ? agent : (agents[0] ?? "");
   const offered = useAction("get_agent", { agent: example }, { live: ["config"], enabled: example !== "" }).data;
   const filter = {
     agent: agent.trim() || undefined,
@@ -102,13 +103,7 @@ function Activity(): ReactNode {
   };
   const filters = (
     <>
-      <Field
-        label="Agent"
-        placeholder="Any"
-        suggestions={[...agents.map(({ name }) => name), "operator"]}
-        value={agent}
-        onChange={setAgent}
-      />
+      <Field label="Agent" placeholder="Any" suggestions={[...agents, "operator"]} value={agent} onChange={setAgent} />
       <Field
         label="Action"
         placeholder="Any"

@@ -1,7 +1,7 @@
 import type { ReactNode } from "react";
 import {
   ActionButton,
-  Badge,
+  Badges,
   Card,
   definePage,
   Empty,
@@ -35,9 +35,7 @@ function Credentials({ rows, agent }: { rows: readonly Credential[]; agent: stri
         ),
         Labels: ({ taint }) => (
           <Row>
-            {taint.labels.map((label) => (
-              <Badge key={label}>{label}</Badge>
-            ))}
+            <Badges of={taint.labels} />
           </Row>
         ),
         Issued: ({ createdAt }) => <Time at={createdAt} />,
@@ -82,7 +80,7 @@ function Details({ agent }: { agent: Agent }): ReactNode {
   );
   return (
     <>
-      <Card title={<Text>{name}</Text>} hint={hint} actions={<Switches agent={name} state={controls?.[name]} />}>
+      <Card title={name} hint={hint} actions={<Switches agent={name} state={controls?.[name]} />}>
         <Reach agent={agent} credentials={credentials} />
       </Card>
       <Card title="Spend">

@@ -1,6 +1,6 @@
 import { useMutation } from "@tanstack/react-query";
 import type { ReactNode } from "react";
-import { Button, call, definePage, Notice, Page, Problem, Row, Tabs, Text, useAction, useParam } from "../kit/index.ts";
+import { Button, call, definePage, Notice, Page, Problem, Row, TabbedViews, useAction } from "../kit/index.ts";
 import { Chat } from "./assistant/chat.tsx";
 import { Contacts, Presence, Routines, Tools } from "./assistant/records.tsx";
 
@@ -14,19 +14,12 @@ async function download(): Promise<void> {
 }
 
 function Assistant(): ReactNode {
-  const [tab, setTab] = useParam("tab");
   const problem = useAction("describe_broker", {}, { live: ["config"] }).data?.assistant.problem;
   const exporting = useMutation({ mutationFn: download });
-  const Shown = Object.hasOwn(TABS, tab) ? TABS[tab as keyof typeof TABS] : Chat;
   return (
     <Page title="Assistant" hint="An ordinary agent that answers you. Its calls pass the same gate as any other's.">
-      {problem && (
-        <Notice tone="warn">
-          <Text>{problem}</Text>
-        </Notice>
-      )}
-      <Tabs tabs={Object.keys(TABS)} value={tab} onChange={setTab} />
-      <Shown />
+      {problem && <Notice tone="warn">{problem}</Notice>}
+      <TabbedViews of={TABS} />
       <Row>
         <Button disabled={exporting.isPending} onClick={() => exporting.mutate()}>
           Export all my data

@@ -12,6 +12,7 @@ import {
   Row,
   Text,
   useAction,
+  useAgentNames,
   useParam,
 } from "../kit/index.ts";
 
@@ -19,7 +20,7 @@ import {
 function Authorize(): ReactNode {
   const [request] = useParam("request");
   const [name, setName] = useState("");
-  const agents = useAction("list_agents", {}, { live: ["config"] }).data;
+  const agents = useAgentNames();
   const agent = useAction("get_agent", { agent: name }, { live: ["config"], enabled: name !== "" }).data;
   const leave = ({ redirect }: { redirect: string }): void => location.assign(redirect);
   const offered = (decision: string): string | undefined =>
@@ -46,7 +47,7 @@ function Authorize(): ReactNode {
             <Row>
               <Field
                 label="It becomes the agent"
-                options={[["", "Choose…"], ...(agents ?? []).map((each) => each.name)]}
+                options={[["", "Choose…"], ...(agents ?? [])]}
                 value={name}
                 onChange={setName}
               />

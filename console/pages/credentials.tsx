@@ -14,11 +14,12 @@ import {
   Table,
   Time,
   useAction,
+  useAgentNames,
 } from "../kit/index.ts";
 
 function Issue(): ReactNode {
   const [issued, setIssued] = useState<unknown>();
-  const agents = useAction("list_agents", {});
+  const agents = useAgentNames();
   return (
     <Card title="Issue a credential">
       <ActionForm
@@ -31,7 +32,7 @@ function Issue(): ReactNode {
           validForSeconds: Number(field("days")) * 86_400,
         })}
       >
-        <Field label="Agent or DID" name="subject" required suggestions={agents.data?.map(({ name }) => name)} />
+        <Field label="Agent or DID" name="subject" required suggestions={agents} />
         <Field label="Credential type or role" name="type" required />
         <Field label="Days" name="days" type="number" defaultValue="30" required />
       </ActionForm>

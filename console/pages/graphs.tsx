@@ -8,6 +8,7 @@ import {
   Field,
   Link,
   Loaded,
+  Loading,
   Page,
   Table,
   Text,
@@ -23,7 +24,7 @@ function Graphs(): ReactNode {
   const list = useAction("list_graphs", {}, { live: ["graphs"] });
   if (id) {
     return (
-      <Suspense fallback={<p className="muted loading">Loading…</p>}>
+      <Suspense fallback={<Loading />}>
         <Editor key={id} id={id} />
       </Suspense>
     );

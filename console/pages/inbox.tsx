@@ -7,8 +7,8 @@ import {
   Empty,
   Loaded,
   Page,
+  TabbedViews,
   Table,
-  Tabs,
   Text,
   Time,
   useAction,
@@ -98,7 +98,6 @@ function Standing(): ReactNode {
 }
 
 function Inbox(): ReactNode {
-  const [tab, setTab] = useParam("tab");
   const keys = (
     <span className="muted wide-only">
       <kbd>j</kbd> <kbd>k</kbd> move · <kbd>r</kbd> reason
@@ -106,8 +105,7 @@ function Inbox(): ReactNode {
   );
   return (
     <Page title="Inbox" actions={keys}>
-      <Tabs tabs={["Waiting", "Standing approvals"]} value={tab} onChange={setTab} />
-      {tab === "Standing approvals" ? <Standing /> : <Waiting />}
+      <TabbedViews of={{ Waiting, "Standing approvals": Standing }} />
     </Page>
   );
 }

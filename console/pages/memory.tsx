@@ -2,7 +2,7 @@ import { type ReactNode, useState } from "react";
 import {
   ActionButton,
   ActionForm,
-  Badge,
+  Badges,
   Button,
   Card,
   Dialog,
@@ -12,6 +12,7 @@ import {
   Field,
   Link,
   Loaded,
+  listIn,
   Page,
   type ResultOf,
   Row,
@@ -49,9 +50,7 @@ const valuesOf = (field: (name: string) => string) => ({
   content: field("content"),
   type: field("type") as Kind,
   importance: Number(field("importance")),
-  sharedWith: field("sharedWith")
-    .split(/[\s,]+/)
-    .filter(Boolean),
+  sharedWith: listIn(field("sharedWith")),
 });
 
 function Detail({ id, onClose }: { id: string; onClose(): void }): ReactNode {
@@ -149,7 +148,7 @@ function Memories(): ReactNode {
                 Owner: (row) => row.owner,
                 Kind: (row) => row.type,
                 Importance: (row) => row.importance,
-                Labels: (row) => row.taint.labels.map((label) => <Badge key={label}>{label}</Badge>),
+                Labels: (row) => <Badges of={row.taint.labels} />,
                 Changed: (row) => <Time at={row.updatedAt} />,
               }}
             />

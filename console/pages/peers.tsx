@@ -44,7 +44,7 @@ function Peers(): ReactNode {
         ({ peer, alarm }) =>
           alarm && (
             <Notice key={peer} tone="bad">
-              <Text>{alarmText(peer, alarm)}</Text>
+              {alarmText(peer, alarm)}
             </Notice>
           ),
       )}
@@ -98,7 +98,7 @@ function Documents({ attemptId }: { attemptId: string }): ReactNode {
 function Details({ attempt, onClose }: { attempt: Attempt; onClose(): void }): ReactNode {
   const { attemptId, direction, peer, capability, status, failure, deadline, digest, hasReceipt } = attempt;
   return (
-    <Dialog side title={<Text>{capability}</Text>} onClose={onClose}>
+    <Dialog side title={capability} onClose={onClose}>
       <Facts
         of={{
           [direction === "issued" ? "To" : "From"]: peer,

@@ -11,8 +11,8 @@ import {
   Page,
   type ResultOf,
   Row,
+  TabbedViews,
   Table,
-  Tabs,
   Text,
   Time,
   useAction,
@@ -30,12 +30,8 @@ function Server({ server }: { server: ResultOf<"list_servers">[number] }): React
     .filter(Boolean)
     .join(" · ");
   return (
-    <Card title={<Text>{name}</Text>} hint={hint} actions={<Badge>{state}</Badge>}>
-      {problem && (
-        <Notice tone="bad">
-          <Text>{problem}</Text>
-        </Notice>
-      )}
+    <Card title={name} hint={hint} actions={<Badge>{state}</Badge>}>
+      {problem && <Notice tone="bad">{problem}</Notice>}
       {problem?.includes("ambit login") && <LogIn server={name} />}
       {withheld.length > 0 && (
         <Notice tone="warn">
@@ -149,11 +145,9 @@ function Messages(): ReactNode {
 }
 
 function Servers(): ReactNode {
-  const [tab, setTab] = useParam("tab");
   return (
     <Page title="Servers">
-      <Tabs tabs={["MCP servers", "Health", "Node log"]} value={tab} onChange={setTab} />
-      {tab === "Health" ? <Health /> : tab === "Node log" ? <Messages /> : <Upstreams />}
+      <TabbedViews of={{ "MCP servers": Upstreams, Health, "Node log": Messages }} />
     </Page>
   );
 }

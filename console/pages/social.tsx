@@ -10,11 +10,10 @@ import {
   Field,
   Loaded,
   Page,
+  TabbedViews,
   Table,
-  Tabs,
   Time,
   useAction,
-  useParam,
 } from "../kit/index.ts";
 import { Connections, Invites } from "./social/connections.tsx";
 import { Groups } from "./social/groups.tsx";
@@ -83,16 +82,11 @@ function Profile(): ReactNode {
 }
 
 const TABS = { Connections, Invites, Groups, Notifications: News, Profile };
-const NAMES = Object.keys(TABS) as (keyof typeof TABS)[];
 
 function Social(): ReactNode {
-  const [given, setTab] = useParam("tab");
-  const tab = NAMES.find((name) => name === given) ?? "Connections";
-  const Tab = TABS[tab];
   return (
     <Page title="Social" hint="Other people's nodes. A connection can do here only what you give it.">
-      <Tabs tabs={NAMES} value={tab} onChange={setTab} />
-      <Tab />
+      <TabbedViews of={TABS} />
     </Page>
   );
 }

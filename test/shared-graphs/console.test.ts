@@ -46,6 +46,10 @@ test.skipIf(!CHROMIUM)(
     await box(two, "Chart").waitFor();
     expect((await contentOf(node.operator, id)).nodes.map(({ data }) => data.label)).toEqual(["<b>Tent</b>", "Chart"]);
 
+    await one.getByLabel("Value").fill("Chart\u202e");
+    await press(one, "Set field");
+    await two.getByRole("heading", { name: "Chart\\u{202e}" }).waitFor();
+
     await one.getByRole("link", { name: "Graphs" }).click();
     await two.getByText("Also here: operator").waitFor({ state: "detached" });
     await expectSound(one, "graphs");

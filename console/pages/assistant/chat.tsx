@@ -3,7 +3,7 @@ import { type ReactNode, useEffect, useState } from "react";
 import { clip } from "../../../src/protocols/text.ts";
 import {
   ActionButton,
-  Badge,
+  Badges,
   Button,
   Card,
   call,
@@ -65,9 +65,7 @@ function Messages({ view }: { view: View }): ReactNode {
             <span className="muted">
               {role} · <Time at={timestamp} />
             </span>
-            {[...new Set([...tools, ...labels, ...(scripted ? ["scripted"] : [])])].map((word) => (
-              <Badge key={word}>{word}</Badge>
-            ))}
+            <Badges of={[...new Set([...tools, ...labels, ...(scripted ? ["scripted"] : [])])]} />
           </Row>
           <Text>{content}</Text>
         </div>

@@ -1,14 +1,11 @@
-import "@xyflow/react/dist/base.css";
 import "./canvas.css";
-import { Controls, type Edge, MarkerType, type Node, Position, ReactFlow, type XYPosition } from "@xyflow/react";
+import { Controls, MarkerType, type Node, ReactFlow, type XYPosition } from "@xyflow/react";
 import { type ReactNode, useState } from "react";
 import type { Item } from "../../../src/features/shared-graphs/model.ts";
 import { isObject } from "../../../src/protocols/json.ts";
-import { visibleLine } from "../../../src/protocols/text.ts";
+import { boxOf, FLOW_OPTIONS, lineOf } from "../../kit/flow.tsx";
 import type { InputOf } from "../../kit/index.ts";
 import { type LiveGraph, labelOf } from "./live.ts";
-
-const SIZE = { width: 190, height: 44 };
 
 interface Props {
   graph: LiveGraph;
@@ -34,49 +31,24 @@ export function Canvas({ graph, selected, onSelect, edit }: Props): ReactNode {
     const detail = [item.type, item.conflicts && "needs a choice", here.length > 0 && `${here.join(", ")} is here`];
     // A dropped node stays where it is until its new version has come.
     const isHeld = held?.id === item.id && (held.version ?? item.version) === item.version;
-    return {
-      id: item.id,
-      position: isHeld ? held.position : placeOf(item, index, graph.node.size),
-      ...SIZE,
-      measured: SIZE,
-      sourcePosition: Position.Right,
-      targetPosition: Position.Left,
-      className: `graph-node ${tone} ${item.id === selected ? "chosen" : ""}`,
-      data: {
-        label: (
-          <button type="button" onClick={() => onSelect(item.id)}>
-            <strong>{visibleLine(labelOf(item))}</strong>
-            <small>{visibleLine(detail.filter(Boolean).join(" · "))}</small>
-          </button>
-        ),
-      },
-    };
+    const position = isHeld ? held.position : placeOf(item, index, graph.node.size);
+    const box = { id: item.id, label: labelOf(item), detail: detail.filter(Boolean).join(" · "), tone } as const;
+    return boxOf(box, position, { selected, onSelect });
   });
-  const edges = [...graph.edge.values()].map(
-    ({ id, sourceId: source = "", targetId: target = "", type }): Edge => ({
-      id,
-      source,
-      target,
-      label: visibleLine(type),
-      markerEnd: { type: MarkerType.ArrowClosed },
-      className: source === selected || target === selected ? "chosen" : "",
-    }),
-  );
+  const edges = [...graph.edge.values()].map(({ id, sourceId: from = "", targetId: to = "", type: label }) => ({
+    ...lineOf(id, { from, to, label }, selected),
+    markerEnd: { type: MarkerType.ArrowClosed },
+  }));
   return (
     <figure className="graph shared-graph" aria-label="The graph's nodes and edges">
       <ReactFlow
+        {...FLOW_OPTIONS}
         nodes={nodes}
         edges={edges}
         onlyRenderVisibleElements={nodes.length > 200}
         minZoom={0.1}
         nodesDraggable={edit !== undefined}
-        nodesConnectable={false}
-        nodesFocusable={false}
-        edgesFocusable={false}
         deleteKeyCode={null}
-        zoomOnScroll={false}
-        preventScrolling={false}
-        proOptions={{ hideAttribution: true }}
         onNodeDrag={(_, { id, position }) => setHeld({ id, position })}
         onNodeDragStop={(_, { id, position }) => {
           setHeld({ id, position, version: graph.node.get(id)?.version });

@@ -15,9 +15,9 @@ import {
   type ResultOf,
   Row,
   Table,
-  Text,
   Time,
   useAction,
+  useAgentNames,
   useCommand,
 } from "../../kit/index.ts";
 import { Canvas } from "./canvas.tsx";
@@ -27,7 +27,7 @@ import { labelOf, useLiveGraph } from "./live.ts";
 type Summary = ResultOf<"list_graphs">["contexts"][number];
 
 function Members({ graph: { id, accessList, replica } }: { graph: Summary }): ReactNode {
-  const agents = useAction("list_agents", {}, { live: ["config"] }).data ?? [];
+  const agents = useAgentNames() ?? [];
   const peers = useAction("list_peers", {}, { live: ["peers"] }).data?.peers ?? [];
   return (
     <Card title="Members" hint={replica && "This node's agents. The graph's home decides on other nodes."}>
@@ -54,7 +54,7 @@ function Members({ graph: { id, accessList, replica } }: { graph: Summary }): Re
           label="Agent or connected node"
           name="who"
           required
-          suggestions={[...agents, ...peers].map(({ name }) => name)}
+          suggestions={[...agents, ...peers.map(({ name }) => name)]}
         />
         <Field label="Right" name="level" options={["read", "write", "admin"]} />
       </ActionForm>
@@ -89,8 +89,8 @@ function Open({ summary }: { summary: Summary }): ReactNode {
   const node = graph.node.get(selected);
   return (
     <Page
-      title={<Text>{name}</Text>}
-      hint={description && <Text>{description}</Text>}
+      title={name}
+      hint={description}
       actions={
         <>
           {replica && (
@@ -117,11 +117,7 @@ function Open({ summary }: { summary: Summary }): ReactNode {
           <Badge key={other.replicaId} tone="info">{`Also here: ${other.name}`}</Badge>
         ))}
       </Row>
-      {replica?.problem && (
-        <Notice tone="warn">
-          <Text>{replica.problem}</Text>
-        </Notice>
-      )}
+      {replica?.problem && <Notice tone="warn">{replica.problem}</Notice>}
       <Problem error={command.error} />
       <Canvas
         graph={graph}

@@ -3,7 +3,7 @@ import type { InboxItem } from "../../../src/kernel/inbox/inbox.ts";
 import { isObject } from "../../../src/protocols/json.ts";
 import { clip } from "../../../src/protocols/text.ts";
 import {
-  Badge,
+  Badges,
   Button,
   Card,
   Field,
@@ -39,9 +39,7 @@ function Reads({ run }: { run: string }): ReactNode {
         <>
           <Row>
             <h3>What this run has read</h3>
-            {labels.map((label) => (
-              <Badge key={label}>{label}</Badge>
-            ))}
+            <Badges of={labels} />
           </Row>
           {reads.length > 0 && (
             <ul className="reads">

@@ -1,7 +1,7 @@
 import type { ReactNode } from "react";
 import { clip } from "../../../src/protocols/text.ts";
 import {
-  Badge,
+  Badges,
   Button,
   Card,
   Columns,
@@ -15,24 +15,20 @@ import {
   Text,
   Time,
   useAction,
+  useAgentNames,
   useParam,
 } from "../../kit/index.ts";
 import { Paths, POLLED } from "./document.tsx";
 
 export function Search(): ReactNode {
   const [[query, setQuery], [agent, setAgent]] = [useParam("q"), useParam("agent")];
-  const agents = useAction("list_agents", {}, { live: ["config"] }).data ?? [];
+  const agents = useAgentNames() ?? [];
   const found = useAction("preview_search", { query, agent: agent || undefined }, { live: false, keep: true });
   return (
     <Stack>
       <Columns>
         <Field label="Search for" type="search" value={query} onChange={setQuery} />
-        <Field
-          label="As"
-          value={agent}
-          onChange={setAgent}
-          options={[["", "Yourself"], ...agents.map(({ name }) => name)]}
-        />
+        <Field label="As" value={agent} onChange={setAgent} options={[["", "Yourself"], ...agents]} />
       </Columns>
       <Loaded query={found}>
         {({ results }) => (
@@ -103,16 +99,14 @@ export function SourceList(): ReactNode {
               ),
               Kind: (row) => row.kind,
               Readers: ({ readers }) => readers && (readers.join(", ") || "No agent"),
-              Labels: (row) => row.labels.map((label) => <Badge key={label}>{label}</Badge>),
+              Labels: (row) => <Badges of={row.labels} />,
               Documents: (row) => row.documents,
             }}
           />
         )}
       </Loaded>
       {unreadable.map(({ path, reason }) => (
-        <Notice key={path} tone="warn">
-          <Text>{`${path}: ${reason}`}</Text>
-        </Notice>
+        <Notice key={path} tone="warn">{`${path}: ${reason}`}</Notice>
       ))}
       {source && <Documents source={source} />}
     </Stack>

@@ -20,7 +20,7 @@ export function Branch({ id }: { id: string }): ReactNode {
     <Loaded query={useAction("get_branch", { branch_id: id })}>
       {({ title, intent, status, observations, messages }) => (
         <Columns>
-          <Card title={visibleLine(title)} hint={<Text>{intent}</Text>}>
+          <Card title={visibleLine(title)} hint={intent}>
             <Row>
               <Badge>{status}</Badge>
               <Link to="/lab">All branches</Link>

@@ -12,7 +12,6 @@ import {
   type ResultOf,
   Row,
   Stack,
-  Text,
   Time,
   useAction,
 } from "../../kit/index.ts";
@@ -105,11 +104,7 @@ export function SessionDetail({ id, onClose }: { id: string; onClose(): void }):
                 Branch: session.branch,
               }}
             />
-            {session.problem && (
-              <Notice tone="warn">
-                <Text>{session.problem.message}</Text>
-              </Notice>
-            )}
+            {session.problem && <Notice tone="warn">{session.problem.message}</Notice>}
             <Story {...session} />
             <Controls {...session} />
           </Stack>

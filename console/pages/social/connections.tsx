@@ -11,6 +11,7 @@ import {
   Empty,
   Facts,
   Field,
+  listIn,
   type ResultOf,
   Row,
   Table,
@@ -22,10 +23,7 @@ type Connection = ResultOf<"accept_connection">;
 
 export const isLive = ({ state }: Connection): boolean => state === "accepted" || state === "muted";
 const waits = ({ state, direction }: Connection): boolean => state === "requested" && direction === "incoming";
-const rolesIn = (field: (name: string) => string): string[] =>
-  field("roles")
-    .split(/[\s,]+/)
-    .filter(Boolean);
+const rolesIn = (field: (name: string) => string): string[] => listIn(field("roles"));
 
 function Roles({ held = [] }: { held?: readonly string[] }): ReactNode {
   return <Field label="Roles that they hold here" name="roles" placeholder="None" defaultValue={held.join(", ")} />;

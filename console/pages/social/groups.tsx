@@ -1,5 +1,5 @@
 import { type ReactNode, useState } from "react";
-import { ActionButton, ActionForm, Card, Empty, Field, Loaded, Table, Text, useAction } from "../../kit/index.ts";
+import { ActionButton, ActionForm, Card, Empty, Field, Loaded, Table, useAction } from "../../kit/index.ts";
 import { isLive } from "./connections.tsx";
 
 export function Groups(): ReactNode {
@@ -21,7 +21,7 @@ export function Groups(): ReactNode {
             groups.map(({ id: groupId, name, role, members, memberCount }) => (
               <Card
                 key={groupId}
-                title={<Text>{name}</Text>}
+                title={name}
                 hint={`Members: ${memberCount}. Your role: ${role}.`}
                 actions={
                   host ? (

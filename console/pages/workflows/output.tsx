@@ -23,11 +23,7 @@ export function RunOutput({ id }: { id: string }): ReactNode {
               </ActionButton>
             )}
           </Row>
-          {(waiting ?? error) && (
-            <Notice tone="warn">
-              <Text>{(waiting ?? error)?.message}</Text>
-            </Notice>
-          )}
+          {(waiting ?? error) && <Notice tone="warn">{(waiting ?? error)?.message}</Notice>}
           <Code>{seen.text || "No output."}</Code>
         </Stack>
       )}
