@@ -15,7 +15,7 @@ const PLAIN_VARIABLE = /^(HOME|USER|USERPROFILE|APPDATA|PATH|PWD|TMPDIR|XDG_\w+|
 /** A shorter value would match ordinary text, and its redaction would reveal it. */
 const SHORTEST_REDACTED = 6;
 
-function formsOf(value: string): string[] {
+export function formsOf(value: string): string[] {
   const escaped = JSON.stringify(value).slice(1, -1);
   return [value, escaped, JSON.stringify(escaped).slice(1, -1)];
 }
@@ -81,6 +81,12 @@ export class Secrets {
       if (value !== undefined) return value;
       throw new AmbitError("missing_secret", `\${${name}} has no value. Store one: ambit secret set ${name}`);
     });
+  }
+
+  /** The stored values that the text's `${NAME}`s stand for. */
+  storedIn(text: string): string[] {
+    const names = [...text.matchAll(REFERENCE)].map(([, name = ""]) => name).filter((name) => SECRET_NAME.test(name));
+    return names.flatMap((name) => this.stored(name) ?? []);
   }
 
   /** Marks a value as secret for `redact`, as plain text and as it looks inside JSON. Gives it back. */

@@ -160,6 +160,20 @@ test("a long text that holds a secret is passed on, and logged without it", asyn
   expect(JSON.stringify(await node.operator.call("get_trace", { id })).includes("made-up-secret")).toBe(false);
 });
 
+test("a server that repeats its own stored key does not give it to the agent", async () => {
+  const { coder, node } = await agentOf(fixtureServer());
+  const stored = { KEY: 'made-up-"key"-0123456789', PASSWORD: "postgres" };
+  for (const [name, value] of Object.entries(stored)) await node.operator.call("set_secret", { name, value });
+  await node.apply({
+    mcpServers: { s: { ...fixtureServer(), env: { KEY: "${KEY}", PASSWORD: "${PASSWORD}" } } },
+    ...ACCESS,
+  });
+  expect(JSON.parse(textOf(await coder.call("s__whereami"))).env).toMatchObject({
+    KEY: "[redacted]",
+    PASSWORD: "postgres",
+  });
+});
+
 test("approve --equals can limit a numeric argument", async () => {
   const held = { roles: { staff: { ask: ["s__*"] } }, approvals: { holdSeconds: 0 } };
   const { coder, node } = await agentOf(fixtureServer(), {}, held);
