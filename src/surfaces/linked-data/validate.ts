@@ -129,15 +129,23 @@ export interface Verdict {
 }
 
 /** What another type forbids cannot bind this document, and those shapes took most of the engine's time. */
-function shapesFor(document: unknown, types: readonly AgentType[]): Store {
-  const named = isObject(document) && agentTypeName(typeof document.agentType === "string" ? document.agentType : "");
-  const own = types.filter(({ name }) => name === named);
-  return new Store(new Parser().parse(TURTLE_PREFIXES + documentShapes(own).join("")));
+function validatorFor(type: AgentType | undefined): SHACLValidator {
+  const shapes = new Parser().parse(TURTLE_PREFIXES + documentShapes(type ? [type] : []).join(""));
+  return new SHACLValidator(new Store(shapes));
+}
+
+/** A validator's parsed shapes are used again. Its engine keeps the nested results of earlier documents, so is not. */
+function reportOn({ store }: Lifted, validator: SHACLValidator): { results: ValidationResult[] } {
+  validator.validationEngine = validator.validationEngine.clone();
+  validator.$data = validator.factory.clownface({ dataset: store });
+  validator.validationEngine.validateAll(validator.$data);
+  return validator.validationEngine.getReport();
 }
 
 /** Gives a function that checks context graphs and traces. Whatever is not a trace is held to be a context. */
 export function documentValidator(types: Iterable<AgentType>): (document: unknown) => Promise<Verdict> {
   const known = [...types];
+  const validators = new Map<AgentType | undefined, SHACLValidator>();
   return async (given) => {
     const document = withPlainKeywords(given);
     const kind =
@@ -146,9 +154,12 @@ export function documentValidator(types: Iterable<AgentType>): (document: unknow
     if (data.root.termType !== "BlankNode")
       return { kind, valid: false, violations: [{ path: "", message: "This is not a JSON object" }] };
     data.store.addQuad(data.root, term("rdf:type"), term(kind === "trace" ? "prov:Activity" : "acg:ContextGraph"));
-    // An engine keeps the nested results of earlier documents, so each gets a new one.
-    const engine = new SHACLValidator(shapesFor(document, known));
-    const violations = (await engine.validate(data.store)).results.flatMap((result) => violationsOf(result, data, ""));
+    const named = isObject(document) && typeof document.agentType === "string" && agentTypeName(document.agentType);
+    const type = known.find(({ name }) => name === named);
+    const validator = validators.get(type) ?? validatorFor(type);
+    validators.set(type, validator);
+    const { results } = reportOn(data, validator);
+    const violations = results.flatMap((result) => violationsOf(result, data, ""));
     if (violations.length === 0 && kind === "context")
       violations.push(...danglingIn(document as z.output<typeof contextGraphSchema>));
     return { kind, valid: violations.length === 0, violations };
