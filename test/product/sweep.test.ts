@@ -1,18 +1,34 @@
 // One sweep over the whole catalog and every route, so that a new action or route is covered without anyone adding it.
 import { Hono } from "hono";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { mcpOverHttp } from "../support/mcp.ts";
+import { fixtureServer, mcpOverHttp } from "../support/mcp.ts";
 import { makeProject } from "../support/project.ts";
 
 const SECRET = "planted-secret-4f9c";
 const HIDDEN = "planted-document-7b2e";
+/** Whatever is open is named here. Anything else must refuse, so opening something new is a change to this file. */
+const HELPERS =
+  `await_approval export_rdf get_prov_trace get_record list_credentials list_traces named_query open_context
+  present_credentials request_credential sparql_query traverse verify_credential whoami`.split(/\s+/);
+const ANSWER_ANYONE = `/ /.well-known/agent-card.json /.well-known/did.json /.well-known/oauth-authorization-server
+  /.well-known/oauth-authorization-server/mcp /.well-known/oauth-protected-resource
+  /.well-known/oauth-protected-resource/mcp /console/x /dashboard/x /healthz /login/challenge /orchestrator`.split(
+  /\s+/,
+);
+const ANSWER_ANY_AGENT =
+  `/a2a/jsonrpc /aat /api/actions /api/gcp /api/openapi.json /context /credentials /federation /hydra
+  /ontology /openapi.json /rdf /rdf/stats /shacl /sparql/queries /traces`.split(/\s+/);
 const cleanUps = [];
 let [node, actions] = [];
 
 beforeAll(async () => {
   const config = {
     sources: { strategy: { path: "strategy", readers: ["leads"] } },
-    roles: { leads: {}, all: { allow: ["*", "@*"] } },
+    // The fixture server's other tools crash or hang on purpose.
+    roles: {
+      leads: {},
+      all: { allow: ["*", "@*"], deny: ["tools__crash", "tools__hang", "tools__until", "tools__stray"] },
+    },
     agents: { none: {}, all: { roles: ["all"] } },
     approvals: { holdSeconds: 0 },
   };
@@ -22,6 +38,7 @@ beforeAll(async () => {
     cleanUp: (step) => cleanUps.push(step),
   }).start();
   await node.operator.call("set_secret", { name: "PLANTED", value: SECRET });
+  await node.apply({ ...config, mcpServers: { tools: { ...fixtureServer(), env: { KEY: "${PLANTED}" } } } });
   actions = node.kernel.catalog.all();
 });
 afterAll(() => Promise.all(cleanUps.map((step) => step())));
@@ -53,6 +70,13 @@ function routesOf(kind) {
   }));
 }
 
+/** The paths of the routes that do not refuse this caller. */
+async function answering(routes, token) {
+  const paths = new Set();
+  for (const { method, path } of routes) if ((await send(path, { token, method })).status < 400) paths.add(path);
+  return [...paths].sort();
+}
+
 /** A value for every field that fits its type, so that the call reaches the handler. */
 function plausible(schema, text) {
   const choice = schema.anyOf?.[0] ?? schema.oneOf?.[0];
@@ -75,21 +99,28 @@ test("with no token, every action and private route is refused", async () => {
   expect(Math.min(actions.length, routes.length)).toBeGreaterThan(20);
   for (const { name } of actions) expect((await call(name)).status, name).toBe(401);
   for (const { method, path } of routes) expect((await send(path, { method })).status, path).toBe(401);
+  for (const path of node.kernel.parts.flatMap(({ endpoints = {} }) => Object.keys(endpoints)))
+    expect((await send(path)).status, path).toBe(401);
+  expect(await answering(routesOf("publicRoutes"))).toEqual(ANSWER_ANYONE);
 });
 
 test("an agent with no role is shown only the helpers, and is refused all that needs a grant", async () => {
   const agent = await node.agent("none");
   expect(await (await mcpOverHttp(agent)).names()).toEqual(["await_approval", "whoami"]);
-  for (const { name } of actions.filter((action) => !action.offeredTo))
+  for (const { name } of actions.filter(({ name }) => !HELPERS.includes(name)))
     expect((await call(name, agent)).code, name).toBe("unknown_action");
+  expect(await answering(routesOf("routes"), agent.token)).toEqual(ANSWER_ANY_AGENT);
 });
 
-test("no grant gives an agent an action that is for people, over REST or MCP", async () => {
+test("no grant gives an agent an action that is for people, directly or by way of another", async () => {
   const agent = await node.agent("all");
   const client = await mcpOverHttp(agent);
+  const { id: contextId } = await agent.call("open_context");
   for (const { name } of actions.filter(({ humanOnly }) => humanOnly)) {
     expect((await call(name, agent)).code, name).toBe("unknown_action");
     expect((await client.call(name))._meta["ambit/problem"].code, name).toBe("unknown_action");
+    const body = { contextId, affordanceId: name, parameters: {} };
+    expect((await send("/traverse", { token: agent.token, body })).code, name).toBe("affordance_not_found");
   }
 });
 
@@ -110,6 +141,15 @@ test("no route fails inside or gives away what is planted, whoever calls and wha
       for (const body of method === "GET" ? [{}] : [{}, null, [], "text"])
         expect((await send(path, { token, method, body })).status, path).not.toBe(500);
     }
+  }
+});
+
+test("no read gives the secret back to the operator either", async () => {
+  await (await node.agent("all")).call("tools__echo", { text: SECRET });
+  for (const { name, input } of actions.filter(({ effect }) => effect === "read")) {
+    const reply = await node.operator.http(`/api/actions/${name}`, { body: plausible(input.jsonSchema(), "PLANTED") });
+    expect(reply.status, name).not.toBe(500);
+    expect(await reply.text(), name).not.toContain(SECRET);
   }
 });
 
