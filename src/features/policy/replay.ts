@@ -1,4 +1,3 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Action } from "../../kernel/action.ts";
 import type { Config } from "../../kernel/config/load.ts";
 import type { Kernel } from "../../kernel/feature.ts";
@@ -6,13 +5,11 @@ import type { Caller } from "../../kernel/identity/caller.ts";
 import { type Credential, loadChain } from "../../kernel/identity/credentials.ts";
 import type { Rule } from "../../kernel/identity/rules.ts";
 import { callOf, type Entry, type Payload } from "../../kernel/log/entry.ts";
+import { Slices } from "../../platform/slices.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { agentEntries, boundsOf, firstOfEachCall, type Span } from "./history.ts";
 import { Ledger } from "./ledger.ts";
 import { policiesOf } from "./settings.ts";
-
-/** Cedar takes a tenth of a millisecond for each, and other calls wait meanwhile. */
-const DECIDED_AT_ONCE = 50;
 
 type Decision = Rule["decision"];
 
@@ -125,7 +122,7 @@ function decideAgain(
 export async function replay(kernel: Kernel, config: Config, span: Span, examples: number): Promise<Replay> {
   const result: Replay = { calls: 0, changed: 0, unchecked: 0, groups: [] };
   const [runs, isFirst, groups] = [new Runs(kernel, config), firstOfEachCall(), new Map<string, ChangedCalls>()];
-  const ledger = new Ledger();
+  const [ledger, slices] = [new Ledger(), new Slices()];
   const check = (entry: Entry, payload: Payload | undefined): void => {
     const from = recorded(entry);
     if (!from) return;
@@ -158,9 +155,9 @@ export async function replay(kernel: Kernel, config: Config, span: Span, example
     const calls = new Set(page.filter(inSpan).filter(isFirst));
     await runs.load(page);
     const payloads = await kernel.log.payloads(policies ? [...calls].map(({ index }) => index) : []);
-    for (const [at, entry] of page.entries()) {
+    for (const entry of page) {
       if (calls.has(entry)) check(entry, payloads.get(entry.index));
-      if (policies && at % DECIDED_AT_ONCE === 0) await nextTurn();
+      if (slices.isOver) await slices.pause();
       if (policies?.readsSpend) ledger.add(entry, runs.callerOf(entry)?.accounts ?? []);
     }
   }

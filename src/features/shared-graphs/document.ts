@@ -1,6 +1,7 @@
 /** One graph in memory. This is the only file that knows Yjs, and it loads with the first graph. */
 import { randomInt } from "node:crypto";
 import * as Y from "yjs";
+import { AT_ONCE, Slices } from "../../platform/slices.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import {
   authorshipOf,
@@ -25,7 +26,6 @@ import {
   targetOf,
   targetSchema,
 } from "./model.ts";
-import { AT_ONCE, Slices } from "./slices.ts";
 import { View } from "./view.ts";
 
 /** A Yjs client id is its node's replica id, then a random part: a node restored from a backup must not reuse one. */

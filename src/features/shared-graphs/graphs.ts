@@ -5,6 +5,7 @@ import type { Caller } from "../../kernel/identity/caller.ts";
 import { mergeTaint, type Taint } from "../../kernel/labels.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import { shortId } from "../../platform/ids.ts";
+import { AT_ONCE } from "../../platform/slices.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { type Peer, type Peers, peers } from "../../services/peers/index.ts";
 import type { GraphDocument } from "./document.ts";
@@ -20,7 +21,6 @@ import {
   targetOf,
 } from "./model.ts";
 import { Presence } from "./presence.ts";
-import { AT_ONCE } from "./slices.ts";
 import {
   HEADER_TOPIC,
   type Revision,

@@ -2,12 +2,12 @@
 import type { Call } from "../../kernel/action.ts";
 import { mergeTaint } from "../../kernel/labels.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
+import { AT_ONCE, Slices } from "../../platform/slices.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { taintOf } from "../../services/peers/index.ts";
 import type { GraphDocument } from "./document.ts";
 import type { Graphs } from "./graphs.ts";
 import { MAX_UPDATE_BYTES, replicaIdOf } from "./model.ts";
-import { AT_ONCE, Slices } from "./slices.ts";
 import { type Revision, revisionOf, type Stored, storedGraph } from "./storage.ts";
 
 /** About 100 items, which take a few milliseconds. A larger update is merged before the step that stores it. */

@@ -1,8 +1,8 @@
 import type { Call } from "../../kernel/action.ts";
+import { Slices } from "../../platform/slices.ts";
 import type { Source, SourceDocument } from "../../services/sources/index.ts";
 import type { Graphs } from "./graphs.ts";
 import type { Header, Item } from "./model.ts";
-import { Slices } from "./slices.ts";
 import type { View } from "./view.ts";
 
 const titleOf = ({ data, id }: Item): string =>

@@ -2,12 +2,12 @@
 import { MEGABYTE } from "../../kernel/config/core.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import { shortId } from "../../platform/ids.ts";
+import type { Slices } from "../../platform/slices.ts";
 import type { Migrations } from "../../platform/store/migrate.ts";
 import { bulkInsert, prepared } from "../../platform/store/prepared.ts";
 import type { Db, Tables } from "../../platform/store/store.ts";
 import type { GraphDocument, Outcome } from "./document.ts";
 import { type Change, type Clock, type Difference, type Header, MAX_GRAPH_BYTES, replicaIdOf } from "./model.ts";
-import type { Slices } from "./slices.ts";
 
 /** A place in a graph's record. `version` counts changes and `seq` rows. No other state has had this `stamp`. */
 export interface Position {

@@ -9,7 +9,7 @@ import { type Source, type Sources, taintOf } from "../../../services/sources/in
 import { textList } from "../../../services/sources/library/front-matter.ts";
 import { cleanPath, splitPath } from "../../../services/sources/paths.ts";
 import { pathSchema, withSource } from "../reading.ts";
-import { newRecordId, RECORDS, type RecordFiles, type Shelf, type StoredRecord } from "./files.ts";
+import { newRecordId, RECORDS, type RecordFiles, SHELVES, type Shelf, type StoredRecord } from "./files.ts";
 import { everyNode, fromOutline, nodesSchema, oneLine, renderMap, toOutline } from "./mindmap.ts";
 
 const MOST_CITES = 500;
@@ -38,10 +38,12 @@ export function recordsSource(sources: Sources, files: RecordFiles): (caller: Ca
     kind: RECORDS,
     description: "Issues and mind maps.",
     adapter: {
-      documents: ({ caller }) =>
-        (["issues", "maps"] as const).flatMap((shelf) =>
+      documents: async ({ caller }) => {
+        await files.readAhead(caller.config);
+        return SHELVES.flatMap((shelf) =>
           files.visible(caller, shelf).map(({ id, text, taint }) => ({ path: `${shelf}/${id}.md`, text, taint })),
-        ),
+        );
+      },
     },
   };
   return (caller) => (sources.folders(caller).length > 0 ? [source] : []);
@@ -61,7 +63,7 @@ export function recordActions(kernel: Kernel, sources: Sources, files: RecordFil
     const cites = [...new Set(paths.map(cleanPath))];
     if (cites.length === 0 || cites.length > MOST_CITES)
       throw new AmbitError("invalid_citation", `Cite from 1 to ${MOST_CITES} canonical documents.`);
-    const found = await sources.versions(caller, cites);
+    const [found] = await Promise.all([sources.versions(caller, cites), files.readAhead(caller.config)]);
     let { taint } = caller;
     for (const path of cites) {
       const source = sources.registry.find(caller, splitPath(path)[0]);
@@ -114,7 +116,8 @@ export function recordActions(kernel: Kernel, sources: Sources, files: RecordFil
     return page;
   }
 
-  function shown(call: Call, shelf: Shelf): StoredRecord[] {
+  async function shown(call: Call, shelf: Shelf): Promise<StoredRecord[]> {
+    await files.readAhead(call.caller.config);
     const records = files.visible(call.caller, shelf);
     for (const { taint } of records) call.holds(taint);
     return records;
@@ -180,15 +183,15 @@ export function recordActions(kernel: Kernel, sources: Sources, files: RecordFil
       name: "list_issues",
       description: "The issues that you may see.",
       input: z.object({}),
-      run: (_, call) => ({ issues: shown(call, "issues").map(issueOf) }),
+      run: async (_, call) => ({ issues: (await shown(call, "issues")).map(issueOf) }),
     }),
     defineAction({
       ...lists,
       name: "list_mindmaps",
       description: "The mind maps that you may see.",
       input: z.object({}),
-      run: (_, call) => ({
-        maps: shown(call, "maps").map((map) => ({ ...summaryOf("maps", map), nodes: fromOutline(map.body) })),
+      run: async (_, call) => ({
+        maps: (await shown(call, "maps")).map((map) => ({ ...summaryOf("maps", map), nodes: fromOutline(map.body) })),
       }),
     }),
   ];

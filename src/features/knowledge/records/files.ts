@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { existsSync, lstatSync, mkdirSync, readdirSync, renameSync, writeFileSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { stringify } from "yaml";
 import { z } from "zod";
 import type { Config } from "../../../kernel/config/load.ts";
@@ -8,6 +8,7 @@ import type { Caller } from "../../../kernel/identity/caller.ts";
 import type { Taint } from "../../../kernel/labels.ts";
 import { readText } from "../../../platform/files.ts";
 import { shortId } from "../../../platform/ids.ts";
+import { Slices } from "../../../platform/slices.ts";
 import type { JsonObject } from "../../../protocols/json.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { folded } from "../../../services/sources/folding.ts";
@@ -17,7 +18,8 @@ import { frontMatter, textList } from "../../../services/sources/library/front-m
 /** The name of the source that issues and mind maps are in. */
 export const RECORDS = "records";
 
-export type Shelf = "issues" | "maps";
+export const SHELVES = ["issues", "maps"] as const;
+export type Shelf = (typeof SHELVES)[number];
 
 /** A Markdown file with front matter. The file is the record: a person may edit it, and git may carry it. */
 export interface StoredRecord {
@@ -59,15 +61,18 @@ export function newRecordId(title: string): string {
 export class RecordFiles {
   readonly #parsed = new Map<string, { stamp: string; record: StoredRecord }>();
 
+  /** Parses the files that are new, letting other calls run. The other methods never pause, so a save cannot race. */
+  async readAhead(config: Config): Promise<void> {
+    const unread = SHELVES.flatMap((shelf) => this.#files(config, shelf)).filter((file) => !this.#parsed.has(file));
+    await new Slices().each(unread, (file) => this.#load(file));
+  }
+
   /** The records that the caller may see, by id. */
   visible(caller: Caller, shelf: Shelf): StoredRecord[] {
-    const folder = this.#folder(caller.config, shelf);
-    const files = existsSync(folder) ? readdirSync(folder).filter((name) => /\.md$/i.test(name)) : [];
     const narrowed = (path: string): boolean =>
       caller.chain.some(({ sources }) => sources && !sources.includes(path.split("/")[0] ?? ""));
-    return files
-      .sort()
-      .flatMap((name) => this.#load(join(folder, name), name.slice(0, -3)) ?? [])
+    return this.#files(caller.config, shelf)
+      .flatMap((file) => this.#load(file) ?? [])
       .filter(({ taint, cites }) => caller.maySee(taint) && !cites.some(narrowed));
   }
 
@@ -98,12 +103,21 @@ export class RecordFiles {
     return resolve(config.folder, config.read(sourceSettings).recordsFolder, shelf);
   }
 
-  #load(file: string, id: string): StoredRecord | undefined {
+  #files(config: Config, shelf: Shelf): string[] {
+    const folder = this.#folder(config, shelf);
+    const names = existsSync(folder) ? readdirSync(folder).filter((name) => /\.md$/i.test(name)) : [];
+    return names.sort().map((name) => join(folder, name));
+  }
+
+  #load(file: string): StoredRecord | undefined {
     const stats = lstatSync(file, { throwIfNoEntry: false });
     if (!stats?.isFile()) return undefined;
     const stamp = `${stats.ctimeMs} ${stats.size} ${stats.ino}`;
     if (this.#parsed.get(file)?.stamp !== stamp)
-      this.#parsed.set(file, { stamp, record: parse(id, readText(file).replace(/\r\n?/g, "\n")) });
+      this.#parsed.set(file, {
+        stamp,
+        record: parse(basename(file).slice(0, -3), readText(file).replace(/\r\n?/g, "\n")),
+      });
     return this.#parsed.get(file)?.record;
   }
 }
