@@ -45,4 +45,5 @@ export default {
     { path: "/rdf/stats" },
     { path: "/shacl" },
   ],
+  pages: [{ path: "/examples", shows: "A valid context" }],
 };
