@@ -1,5 +1,6 @@
 import { statSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { z } from "zod";
 import { readText } from "../../platform/files.ts";
 import { digestOf } from "../../protocols/jcs.ts";
@@ -59,8 +60,11 @@ export class ConfigLoader {
     return { name, text, files };
   }
 
-  fromFile(file: string): Promise<Config> {
-    return this.compile(this.snapshot(file), dirname(file), 0);
+  async fromFile(file: string): Promise<Config> {
+    const snapshot = this.snapshot(file);
+    // Each half is slow for a long file, and calls are waiting.
+    await nextTurn();
+    return this.compile(snapshot, dirname(file), 0);
   }
 
   async compile(snapshot: Snapshot, folder: string, version: number): Promise<Config> {
