@@ -74,6 +74,15 @@ test("metrics come from an endpoint in Prometheus's format", async () => {
   expect((await refusal(query({}))).code).toBe("unavailable");
 });
 
+test("text that is not metrics gives a warning, and no made-up samples", async () => {
+  const files = { "m.prom": 'up 1 # {trace_id="a"} 1\r\n\r\nPlease sign in\r\nload 1,5\r\n' };
+  const { coder } = await startWith({ kind: "metrics", path: "m.prom" }, files);
+  expect(await coder.call("query_source", { source: "it" })).toMatchObject({
+    records: [{ name: "up", value: 1 }],
+    warning: expect.stringContaining("from line 3"),
+  });
+});
+
 test("git history gives the commits that touch a folder", async () => {
   const { query, project, coder } = await startWith({ kind: "git", path: "docs" });
   commitAll(project, "Start");

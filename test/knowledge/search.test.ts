@@ -305,3 +305,9 @@ test("names facts that it cannot check and office files, and takes a record's re
   expect((await found(coder, "days")).sort()).toEqual(["docs/list.md", "docs/tabs.md", "records/issues/due.md"]);
   expect(await project.cli(["check"])).toMatchObject({ code: 1, stdout: expect.stringMatching(/unchecked\n$/) });
 });
+
+test("a word that a PDF splits at the end of a line is found, and so is half of a compound", async () => {
+  const lines = ["Refunds need author-", "isation on self-", "hosted plans"];
+  const { coder } = await startWithDocs({ "docs/terms.pdf": pdfWith(lines.join(") Tj 0 -14 Td (")) });
+  for (const word of ["authorisation", "hosted"]) expect(await found(coder, word), word).toEqual(["docs/terms.pdf"]);
+});

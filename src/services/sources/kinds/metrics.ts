@@ -7,12 +7,14 @@ import { defineSourceKind } from "../kind.ts";
 import { firstMatches } from "../records.ts";
 
 const TIMEOUT_MS = 10_000;
-const SAMPLE = /^\s*([A-Za-z_:][\w:]*)(?:\s*\{((?:[^"}]|"(?:[^"\\]|\\.)*")*)\})?\s+(\S+)(?:\s+(-?[\d.]+))?/;
+const SAMPLE =
+  /^\s*([A-Za-z_:][\w:]*)(?:\s*\{((?:[^"}]|"(?:[^"\\]|\\.)*")*)\})?\s+([-+]?(?:[\d.]+(?:e[-+]?\d+)?|inf(?:inity)?|nan))(?:\s+(-?[\d.]+))?\s*(?:#|$)/i;
+const NO_DATA = /^\s*(#|$)/;
 const LABEL = /(\w+)\s*=\s*"((?:[^"\\]|\\.)*)"/g;
 
 /** Prometheus's text format. A value that JSON has no number for, such as `+Inf`, stays text. */
-function* samples(text: string, now: number): Generator<JsonObject> {
-  for (const line of text.split(/[\r\n]+/)) {
+function* samples(lines: readonly string[], now: number): Generator<JsonObject> {
+  for (const line of lines) {
     const [, name, inner = "", value, time] = SAMPLE.exec(line) ?? [];
     if (!name) continue;
     const labels = [...inner.matchAll(LABEL)].map(([, label, escaped = ""]) => [
@@ -49,7 +51,11 @@ export const metricsKind = defineSourceKind({
           throw new AmbitError("unavailable", "The metrics cannot be read just now.", { cause });
         },
       );
-      return firstMatches(samples(new TextDecoder().decode(bytes), kernel.now()), query);
+      const lines = new TextDecoder().decode(bytes).split(/\r\n?|\n/);
+      const found = await firstMatches(samples(lines, kernel.now()), query);
+      const stray = lines.findIndex((line) => !NO_DATA.test(line) && !SAMPLE.test(line));
+      const warning = `Lines that are not UTF-8 samples in Prometheus's text format were left out, from line ${stray + 1}.`;
+      return stray < 0 ? found : { ...found, warning };
     },
   }),
 });

@@ -14,6 +14,9 @@ const HAN = /\p{sc=Han}|\p{sc=Hangul}/u;
 const VIETNAMESE = /[ơưƠƯ\u1ea0-\u1ef9]|\u0309|\u031b|\u0323/;
 /** A word no longer than a Vietnamese syllable, and the one after it. */
 const SYLLABLES = /\b([a-z]{1,7})\s+(?=([a-z]{1,7})\b)/g;
+/** A word that typesetting may have split at the end of a line, as in a PDF. */
+const SPLIT_WORD = /(\p{L}{2,40})[-\u2010\u00ad]\n(\p{Ll}{2,40})/gu;
+const HYPHEN_ENDS_LINE = /[-\u2010\u00ad]\n\p{Ll}/u;
 const KNOWN_WORDS = 100_000;
 
 const STOP_WORDS = new Set(
@@ -89,9 +92,16 @@ function wordTerms(text: string): string[] {
   return terms;
 }
 
+/** The halves are indexed too, since the hyphen may belong to the word. */
+function rejoined(text: string): string {
+  if (!HYPHEN_ENDS_LINE.test(text)) return "";
+  return Array.from(text.matchAll(SPLIT_WORD), ([, start, end]) => ` ${start}${end}`).join("");
+}
+
 /** The terms to index a text under. */
 export function termsOf(text: string): string[] {
-  return VIETNAMESE.test(text) ? wordTerms(text).concat(syllablePairs(text)) : wordTerms(text);
+  const terms = wordTerms(text + rejoined(text));
+  return VIETNAMESE.test(text) ? terms.concat(syllablePairs(text)) : terms;
 }
 
 /**
