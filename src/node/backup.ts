@@ -15,12 +15,12 @@ import { makePrivateFolder } from "../platform/files.ts";
 import { type Environment, runningNodes } from "../platform/home.ts";
 import { newId } from "../platform/ids.ts";
 import { Keys } from "../platform/keys.ts";
+import { contains } from "../platform/paths.ts";
 import { copyStore } from "../platform/store/copy.ts";
 import type { Migrations } from "../platform/store/migrate.ts";
 import { openStore } from "../platform/store/open.ts";
 import type { Db, Store, Tables } from "../platform/store/store.ts";
 import { AmbitError } from "../protocols/problem.ts";
-import { within } from "../services/sources/paths.ts";
 import { FEATURES } from "./features.ts";
 import { assertStoreExists } from "./stored-log.ts";
 
@@ -73,7 +73,7 @@ function assertStopped(home: string): void {
 /** Works on a live node. The folder appears only once the copy is whole and its log has verified. */
 export async function backUp({ home, env, features }: State, folder: string, project?: string): Promise<Verified> {
   assertStoreExists(home, env);
-  if (project && within(project, folder) !== undefined && within(home, folder) === undefined) {
+  if (project && contains(project, folder) && !contains(home, folder)) {
     const message = `A backup holds the master key, and agents and git can read the project. Choose a folder outside ${project}.`;
     throw new AmbitError("invalid_input", message);
   }

@@ -1,7 +1,7 @@
 /** The section that tells a client's model about the reading tools. */
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { realPath } from "../../platform/real-path.ts";
+import { realPath } from "../../platform/paths.ts";
 import type { ClientName } from "../../protocols/hooks.ts";
 import { TextFile } from "./settings-file.ts";
 

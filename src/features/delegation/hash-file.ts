@@ -4,9 +4,9 @@ import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { realpath, stat } from "node:fs/promises";
 import { resolve, sep } from "node:path";
+import { contains } from "../../platform/paths.ts";
 import type { Delegation } from "../../protocols/faw/schemas.ts";
 import { AmbitError } from "../../protocols/problem.ts";
-import { within } from "../../services/sources/paths.ts";
 import { asciiOnly } from "./folder/files.ts";
 
 export const HASH_FILE = "hash_file";
@@ -63,7 +63,7 @@ export async function hashFile(
   };
   if (!file || !(await anyOf(body.authority.filesystem_scope?.read_paths ?? [], (path) => path === file)))
     throw mismatch;
-  if (!(await anyOf(roots, (root) => within(root, file) !== undefined)) || !(await stat(file)).isFile()) throw mismatch;
+  if (!(await anyOf(roots, (root) => contains(root, file))) || !(await stat(file)).isFile()) throw mismatch;
   const found = await digestOfFile(file, signal).catch(() => undefined);
   if (found?.digest !== ref.digest) throw mismatch;
   const { task_id, attempt_id } = body;

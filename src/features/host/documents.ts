@@ -8,11 +8,10 @@ import type { Caller } from "../../kernel/identity/caller.ts";
 import { labelRun } from "../../kernel/identity/credentials.ts";
 import { CLEAN, mergeTaint } from "../../kernel/labels.ts";
 import type { Step } from "../../kernel/log/committer.ts";
-import { realPath } from "../../platform/real-path.ts";
+import { contains, realPath } from "../../platform/paths.ts";
 import { type Recording, type Sources, sources, taintOf } from "../../services/sources/index.ts";
 import { folderPlans } from "../../services/sources/settings.ts";
 import type { Reach } from "./guard.ts";
-import { isWithin } from "./paths.ts";
 
 export interface Touched {
   readonly file: string;
@@ -40,8 +39,8 @@ export class Documents {
       .flatMap(({ root }) => [...new Set([root, join(folder, relative(config.folder, root))])])
       .map((root) => realPath(root));
     const files = new Set([
-      ...paths.filter((path) => roots.some((root) => isWithin(path, root))),
-      ...roots.filter((root) => searched.some((outer) => isWithin(root, outer))),
+      ...paths.filter((path) => roots.some((root) => contains(root, path))),
+      ...roots.filter((root) => searched.some((outer) => contains(outer, root))),
     ]);
     const found = await Promise.all(
       [...files].map(async (file) => ({ file, place: await this.#sources.locate(caller, file) })),

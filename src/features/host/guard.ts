@@ -2,8 +2,7 @@
 import { basename, dirname } from "node:path";
 import type { Verdict } from "../../kernel/gate/checks.ts";
 import { packageFile } from "../../platform/package.ts";
-import { realPath } from "../../platform/real-path.ts";
-import { isWithin } from "./paths.ts";
+import { contains, realPath } from "../../platform/paths.ts";
 
 /** What a call names. `searched` are folders whose whole content it can show. */
 export interface Reach {
@@ -44,7 +43,7 @@ export class Guard {
   }
 
   verdict({ paths, searched = [], redirected = [], commands, writes }: Reach): Verdict | undefined {
-    if (paths.some((path) => isWithin(path, this.#home)) || searched.some((folder) => isWithin(this.#home, folder)))
+    if (paths.some((path) => contains(this.#home, path)) || searched.some((folder) => contains(folder, this.#home)))
       return refuse("state-folder", "This reaches Ambit's state folder.");
     if (commands?.some((words) => this.#isOperatorCommand(words, paths)))
       return refuse("operator-command", "The ambit command acts as the operator.");
@@ -56,7 +55,7 @@ export class Guard {
         (path) =>
           HOOK_SETTINGS.test(path) ||
           linked.includes(path) ||
-          (changes && (WIRING.test(path) || (!commands && isWithin(path, this.#program)))),
+          (changes && (WIRING.test(path) || (!commands && contains(this.#program, path)))),
       );
     return hit === undefined
       ? undefined

@@ -5,9 +5,10 @@ import { type Mistake, UserDocument, unknownName } from "../../kernel/config/doc
 import type { Config } from "../../kernel/config/load.ts";
 import { defineSettings, named, type Path, stringList, type Validation } from "../../kernel/config/settings.ts";
 import type { Caller } from "../../kernel/identity/caller.ts";
+import { within } from "../../platform/paths.ts";
 import { isObject } from "../../protocols/json.ts";
 import { AmbitError } from "../../protocols/problem.ts";
-import { cleanPath, splitPath, within } from "../../services/sources/paths.ts";
+import { cleanPath, splitPath } from "../../services/sources/paths.ts";
 import { isFolder, sourceSettings } from "../../services/sources/settings.ts";
 
 const scope = {

@@ -1,9 +1,8 @@
 /** The paths and shell commands in a call's input, in the forms that a rule should see. */
 import { homedir } from "node:os";
 import { isAbsolute, posix, resolve, sep } from "node:path";
-import { realPath } from "../../platform/real-path.ts";
+import { realPath, within } from "../../platform/paths.ts";
 import { isObject } from "../../protocols/json.ts";
-import { within } from "../../services/sources/paths.ts";
 
 const PATH_KEY =
   /^(source|destination|src|dest|dst|cwd)$|(^|[_-])((file|dir|work|root|base|full)?(path|dir)|file|directory|folder)(_?name)?s?$/;

@@ -1,11 +1,12 @@
 /** Who can take part in sessions: ContextForge's registry, the configured runners, and agents that people run themselves. */
 import { accessSync, constants, realpathSync, statSync } from "node:fs";
-import { dirname, resolve, sep } from "node:path";
+import { dirname, resolve } from "node:path";
 import { z } from "zod";
 import { ANONYMOUS, OPERATOR } from "../../kernel/config/core.ts";
 import { unknownName } from "../../kernel/config/document.ts";
 import type { Config } from "../../kernel/config/load.ts";
 import { nameSchema } from "../../kernel/config/settings.ts";
+import { within } from "../../platform/paths.ts";
 import { type RunnerSettings, runnerSchema, type Tasks } from "../../services/tasks/index.ts";
 import { type AgentRole, ROLES } from "./routing.ts";
 import { registryEntries, sessionSettings } from "./settings.ts";
@@ -41,7 +42,7 @@ function faultOf(program: string, folders: readonly string[]): string | undefine
     if (!statSync(real).isFile()) return `${program} is not a file.`;
     accessSync(real, constants.X_OK);
     const inside = (folder: string): boolean =>
-      statSync(folder, { throwIfNoEntry: false }) !== undefined && real.startsWith(realpathSync(folder) + sep);
+      statSync(folder, { throwIfNoEntry: false }) !== undefined && Boolean(within(realpathSync(folder), real));
     return folders.some(inside)
       ? undefined
       : `${program} is outside the project. List its folder in sessions.runnerFolders.`;

@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { isAbsolute, posix, relative, sep } from "node:path";
+import { posix } from "node:path";
 
 /** One spelling for each document, however its path was typed: `./a\b.md` is `a/b.md`. */
 export function cleanPath(path: string): string {
@@ -10,12 +10,6 @@ export function cleanPath(path: string): string {
 export function splitPath(path: string): [source: string, inner: string] {
   const [source = "", ...inner] = cleanPath(path).split("/");
   return [source, inner.join("/")];
-}
-
-/** The path of `file` within `folder`: empty for the folder itself, and undefined outside it. */
-export function within(folder: string, file: string): string | undefined {
-  const inner = relative(folder, file);
-  return inner === ".." || inner.startsWith(`..${sep}`) || isAbsolute(inner) ? undefined : inner.replaceAll(sep, "/");
 }
 
 export const textDigest = (text: string): string => hash("sha256", text);

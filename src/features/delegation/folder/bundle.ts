@@ -3,6 +3,7 @@
 import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import { z } from "zod";
+import { contains } from "../../../platform/paths.ts";
 import { openCheckpoint } from "../../../protocols/checkpoint.ts";
 import { Chain, type ChainSummary } from "../../../protocols/faw/chain.ts";
 import { conform, readDocument } from "../../../protocols/faw/documents.ts";
@@ -14,7 +15,6 @@ import { checkAdmissible, DEFAULT_POLICY } from "../../../protocols/faw/verify.t
 import { isObject } from "../../../protocols/json.ts";
 import { leafHash, verifyInclusion } from "../../../protocols/merkle.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
-import { within } from "../../../services/sources/paths.ts";
 import { RESULT } from "../expected.ts";
 import { digestOfFile } from "../hash-file.ts";
 import { indented, parseUnsigned, putFile, readParsed } from "./files.ts";
@@ -134,8 +134,7 @@ export async function verifyBundle(folder: string, known: readonly KnownNode[] =
   const inside = (path: string): string => {
     if (!existsSync(join(folder, path))) throw invalid(`The bundle has no ${path}.`);
     const file = realpathSync(join(folder, path));
-    if (isAbsolute(path) || within(realpathSync(folder), file) === undefined)
-      throw invalid(`${path} is outside the bundle.`);
+    if (isAbsolute(path) || !contains(realpathSync(folder), file)) throw invalid(`${path} is outside the bundle.`);
     return file;
   };
   const read = <T>(path: string, parse: (bytes: Buffer) => T): T => readParsed(inside(path), parse, path);

@@ -1,13 +1,12 @@
 import { join, resolve } from "node:path";
 import { z } from "zod";
 import type { Caller } from "../../../kernel/identity/caller.ts";
-import { realPath } from "../../../platform/real-path.ts";
+import { contains, realPath } from "../../../platform/paths.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { LATEST, latestRecords } from "../adapted.ts";
 import type { SourceAdapter } from "../adapter.ts";
 import { gitOutput } from "../git.ts";
 import { defineSourceKind } from "../kind.ts";
-import { within } from "../paths.ts";
 import { firstMatches } from "../records.ts";
 import { pathExists, sourceSettings } from "../settings.ts";
 
@@ -49,7 +48,7 @@ export const gitKind = defineSourceKind({
   open({ path }, { config, env }) {
     async function* commits(caller: Caller): AsyncGenerator<Commit> {
       const [root, closed] = [realPath(resolve(config.folder, path)), closedTo(caller)];
-      const isShown = (file: string): boolean => closed.every((each) => within(each, join(root, file)) === undefined);
+      const isShown = (file: string): boolean => closed.every((each) => !contains(each, join(root, file)));
       const format = "--format=%x00%H%x00%cI%x00%an%x00%s%x00%b%x00";
       for (let [skip, count] = [0, FIRST_BATCH]; ; [skip, count] = [skip + count, Math.min(4 * count, LARGEST_BATCH)]) {
         const args = [

@@ -1,8 +1,8 @@
 import { lstatSync, readFileSync, type Stats, statSync } from "node:fs";
 import { basename, dirname, join, posix } from "node:path";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { within } from "../../../platform/paths.ts";
 import { Turns } from "../../../platform/waiting.ts";
-import { within } from "../paths.ts";
 import { analyse } from "./analyse.ts";
 import type { Cache } from "./cache.ts";
 import { extract, mayBeDocument, Unreadable } from "./extract.ts";

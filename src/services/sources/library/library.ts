@@ -1,8 +1,8 @@
 import { join, posix } from "node:path";
-import { realPath } from "../../../platform/real-path.ts";
+import { contains, realPath, within } from "../../../platform/paths.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import type { Hit, Search } from "../adapter.ts";
-import { byPath, cleanPath, splitPath, within } from "../paths.ts";
+import { byPath, cleanPath, splitPath } from "../paths.ts";
 import type { Portion } from "../receipts.ts";
 import { lineStarts, type Page, pageOf } from "../text.ts";
 import { analyse } from "./analyse.ts";
@@ -166,7 +166,7 @@ export class Library {
         root: realPath(plan.root),
         path: cleanPath(`${plan.name}/${within(tree.base, file)}`),
       }))
-      .filter(({ root }) => within(root, file) !== undefined);
+      .filter(({ root }) => contains(root, file));
     const deepest = Math.max(...holders.map(({ root }) => root.length));
     return holders.filter(({ root }) => root.length === deepest).map(({ path }) => path);
   }

@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
 import { join, posix } from "node:path";
 import { unescape as percentDecode } from "node:querystring";
-import { cleanPath, splitPath, within } from "../paths.ts";
+import { within } from "../../../platform/paths.ts";
+import { cleanPath, splitPath } from "../paths.ts";
 import type { Folder } from "./folder.ts";
 import type { Edge, Link } from "./types.ts";
 

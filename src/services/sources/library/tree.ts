@@ -1,8 +1,7 @@
 import { type Dirent, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, posix } from "node:path";
 import ignore, { type Ignore } from "ignore";
-import { realPath } from "../../../platform/real-path.ts";
-import { within } from "../paths.ts";
+import { realPath, within } from "../../../platform/paths.ts";
 import { mayBeDocument } from "./extract.ts";
 import type { FolderPlan } from "./types.ts";
 

@@ -1,5 +1,5 @@
 import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
+import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 
 const MAX_LINKS = 40;
 
@@ -18,3 +18,12 @@ export function realPath(path: string, links = 0): string {
   }
   return real;
 }
+
+/** The path of `file` within `folder`: empty for the folder itself, and undefined outside it. */
+export function within(folder: string, file: string): string | undefined {
+  const inner = relative(folder, file);
+  return inner === ".." || inner.startsWith(`..${sep}`) || isAbsolute(inner) ? undefined : inner.replaceAll(sep, "/");
+}
+
+/** Whether `file` is `folder` or lies below it. Links are not followed: give real paths. */
+export const contains = (folder: string, file: string): boolean => within(folder, file) !== undefined;
