@@ -1,10 +1,9 @@
 import { z } from "zod";
-import { defineSettings } from "../../kernel/config/settings.ts";
+import { defineSettings, secureUrl } from "../../kernel/config/settings.ts";
 
 const LOOPBACK = /^(127\.0\.0\.1|localhost)$/;
 
 const secret = (what: string): z.ZodString => z.string().min(1).describe(`${what} Write it as \${NAME}.`);
-const address = z.url().regex(/^(https:\/\/|http:\/\/(127\.0\.0\.1|localhost)([:/]|$))/, "Use https");
 const approvals = z.boolean().default(true).describe("Send each new inbox item here.");
 
 const mailServer = (port: number) =>
@@ -24,18 +23,18 @@ const channel = z.discriminatedUnion("type", [
     type: z.literal("slack"),
     botToken: secret("The bot token, xoxb-…."),
     appToken: secret("The app-level token, xapp-…."),
-    apiUrl: address.default("https://slack.com/api/"),
+    apiUrl: secureUrl.default("https://slack.com/api/"),
     approvals,
   }),
   z.strictObject({
     type: z.literal("discord"),
     token: secret("The bot's token."),
-    apiUrl: address.default("https://discord.com/api"),
+    apiUrl: secureUrl.default("https://discord.com/api"),
     approvals,
   }),
   z.strictObject({
     type: z.literal("matrix"),
-    homeserver: address,
+    homeserver: secureUrl,
     token: secret("The access token of the node's own account."),
     approvals,
   }),
@@ -50,7 +49,7 @@ const channel = z.discriminatedUnion("type", [
   }),
   z.strictObject({
     type: z.literal("webhook"),
-    url: address,
+    url: secureUrl,
     secret: secret("The signing key: whsec_, then base64."),
     approvals,
   }),

@@ -1,11 +1,11 @@
 import { z } from "zod";
-import { defineSettings } from "../../kernel/config/settings.ts";
+import { defineSettings, secureUrl } from "../../kernel/config/settings.ts";
 
 /** Marks the credentials that a sign-in made. */
 export const LOGIN_NOTE = "OpenID Connect sign-in";
 
 const login = z.strictObject({
-  issuer: z.url().regex(/^(https:\/\/|http:\/\/(127\.0\.0\.1|localhost)([:/]|$))/, "Use https"),
+  issuer: secureUrl,
   clientId: z.string().min(1),
   clientSecret: z.string().optional().describe("Write it as ${NAME}."),
   operators: z.array(z.email().toLowerCase()).min(1).describe("The verified email addresses that may sign in."),

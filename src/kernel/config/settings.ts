@@ -65,3 +65,6 @@ export const stringList = z.array(z.string().min(1)).default([]);
 
 /** An argument or a variable, which people leave unquoted. `UserDocument` gives it as typed: `1.10`, not `1.1`. */
 export const typedText = z.string().meta({ type: ["string", "number", "boolean"] });
+
+/** The address of a service that is sent secrets: https, unless it is on this machine. */
+export const secureUrl = z.url().regex(/^(https:\/\/|http:\/\/(127\.0\.0\.1|localhost)([:/]|$))/, "Use https");
