@@ -1,8 +1,10 @@
 /** What the Planner, Arbiter, Reviewer and Archivist are asked, and how their answers are read. */
+
 import { z } from "zod";
 import { UserDocument } from "../../kernel/config/document.ts";
 import type { JsonObject } from "../../protocols/json.ts";
 import { clip } from "../../protocols/text.ts";
+import { documentIn } from "../../services/models/answer.ts";
 import { type Plan, planSchema, readPlan, type Vocabulary } from "./plan.ts";
 
 const SHOWN_CHARACTERS = 200_000;
@@ -12,15 +14,11 @@ export type Verdict = z.output<typeof verdictSchema>;
 
 const VERDICT_FORM = 'Answer with one JSON object and nothing else: {"approve": true or false, "reason": "..."}';
 
-/** Models wrap JSON in a fence or in a sentence, however they are asked. */
-function documentIn(answer: string): string {
-  const fenced = /^```\w*\n([\s\S]*?)\n```/m.exec(answer)?.[1];
-  const [first, last] = [answer.indexOf("{"), answer.lastIndexOf("}")];
-  return fenced ?? (first === -1 || /^tasks:/m.test(answer) ? answer : answer.slice(first, last + 1));
-}
+/** YAML may have braces of its own. */
+const isBareYaml = (answer: string): boolean => /^tasks:/m.test(answer) && !/^```/m.test(answer);
 
 export const planIn = (answer: string, vocabulary: Vocabulary): Plan =>
-  readPlan("plan", documentIn(answer), vocabulary);
+  readPlan("plan", isBareYaml(answer) ? answer : documentIn(answer), vocabulary);
 
 export const verdictIn = (answer: string): Verdict =>
   new UserDocument("answer", documentIn(answer)).parse(verdictSchema);

@@ -1,9 +1,11 @@
 /** Asking a model as a caller, with bounded retries. Each attempt is one `model_call` at the gate. */
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import type { Request } from "../../kernel/gate/request.ts";
 import { type AmbitError, messageOf } from "../../protocols/problem.ts";
 import { clip } from "../../protocols/text.ts";
+import { documentIn } from "./answer.ts";
 import { modelError, TRANSIENT } from "./failures.ts";
 import type { Message, Prompt, Reply } from "./messages.ts";
 import type { Meter } from "./meter.ts";
@@ -61,28 +63,22 @@ export async function ask(meter: Meter, model: ModelConfig, asker: Asker, given:
   }
 }
 
-/** The JSON in a model's text, which may stand in a code fence or between sentences. Throws if there is none. */
-function jsonIn(text: string): unknown {
-  const start = text.search(/[[{]/);
-  const end = Math.max(text.lastIndexOf("}"), text.lastIndexOf("]"));
-  const fenced = /^```(?:json)?\s*\n([\s\S]*)\n```/m.exec(text)?.[1];
-  return JSON.parse(fenced ?? (start === -1 ? text : text.slice(start, end + 1)));
-}
-
 /** A reply that does not fit `schema` goes back to the model with its faults, twice at most. */
 export async function askJson<Value>(
   once: (prompt: Prompt) => Promise<Reply>,
   prompt: Prompt,
   schema: z.ZodType<Value>,
 ): Promise<Reply & { value: Value }> {
-  const shape = JSON.stringify(z.toJSONSchema(schema, { io: "input", unrepresentable: "any" }));
-  const system = `${prompt.system ?? ""}\n\nAnswer with JSON alone, matching this JSON Schema:\n${shape}`.trim();
+  const shape = z.toJSONSchema(schema, { io: "input", unrepresentable: "any" });
+  const brackets = shape.type === "array" ? (["[", "]"] as const) : undefined;
+  const system =
+    `${prompt.system ?? ""}\n\nAnswer with JSON alone, matching this JSON Schema:\n${JSON.stringify(shape)}`.trim();
   const messages: Message[] = [...prompt.messages];
   for (let attempt = 1; ; attempt++) {
     const reply = await once({ ...prompt, system, messages });
     let fault: string;
     try {
-      return { ...reply, value: schema.parse(jsonIn(reply.message.text)) };
+      return { ...reply, value: schema.parse(JSON.parse(documentIn(reply.message.text, brackets))) };
     } catch (error) {
       fault = clip(error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error), 2000);
     }
