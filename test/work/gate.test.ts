@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -55,9 +56,6 @@ test("an ask holds a launch and a merge through a crash, and each then happens o
   for (const action of ["run_task", "merge_task"]) {
     const item = await pending(node, "call");
     expect(item).toMatchObject({ action, agent: "coder" });
-    // A task notes its ask one commit later. A crash in between makes a new launch, about which the person is asked again.
-    if (action === "run_task")
-      await soon(async () => (await node.operator.call("list_tasks"))[0].waiting?.code).toBe("approval_pending");
     await node.stop("SIGKILL");
     node = await project.serve();
     expect(await outcomes(node, action)).not.toContain("started");
@@ -67,6 +65,25 @@ test("an ask holds a launch and a merge through a crash, and each then happens o
   expect([status, project.git("show", `${branch}:a`)]).toEqual(["succeeded", "once"]);
   for (const action of ["run_task", "merge_task"])
     expect((await outcomes(node, action)).filter((each) => each !== "pending")).toEqual(["started", "succeeded"]);
+});
+
+test("a crash between a launch's ask and the task noting it does not ask twice", async () => {
+  const project = withAsk("run_task");
+  // Dies once the ask is durable, before anything else is committed.
+  const script = `import { startNode } from ${JSON.stringify(new URL("../../dist/index.js", import.meta.url))};
+    const { kernel } = await startNode({ configFile: "ambit.yaml", env: process.env, port: 0 });
+    kernel.changes.on("inbox", () => process.kill(process.pid, "SIGKILL"));
+    const input = { plan: { tasks: [{ id: "a", runner: "asks", prompt: "true" }] }, approve: true };
+    await kernel.gate.call({ as: { credential: "operator" }, action: "start_workflow", input, via: "test" });`;
+  project.write("../crash.mjs", script);
+  const options = { cwd: project.folder, env: project.env, timeout: 60_000 };
+  expect(spawnSync(process.execPath, ["../crash.mjs"], options).signal).toBe("SIGKILL");
+  const node = await project.start();
+  await soon(async () => (await node.operator.call("list_tasks"))[0].waiting?.code).toBe("approval_pending");
+  const items = await node.operator.call("list_inbox");
+  expect(items).toMatchObject([{ action: "run_task", input: { launch: 1 } }]);
+  await node.operator.call("approve", { id: items[0].id });
+  expect((await ended(node, (await node.operator.call("list_workflows"))[0].id)).status).toBe("succeeded");
 });
 
 test("a held launch ends with a denial, a cancellation or its expiry", async () => {

@@ -109,11 +109,11 @@ export class Dispatcher {
     }
   }
 
-  /** Finishes the launch that a crash cut short, which the gate has logged as `unknown`. */
+  /** Finishes the launch that a crash cut short, which the gate has logged as `unknown` unless it was only held. */
   async #tidyUp(job: Job<null>, task: Task, runner: Runner): Promise<never> {
     const attempt = new Attempt(this.#shop, job, task, runner);
     await attempt.recover(this.lifecycle.origins.get(task.origin)).finally(() => attempt.close());
-    throw new Interrupted();
+    throw (await this.launch.stillHeld(task, launchOf(task, runner.settings))) ?? new Interrupted();
   }
 
   /** Ends each run that was killed, or whose own credential was revoked or has expired. */

@@ -3,6 +3,7 @@ import { type Behaviour, type Call, type CallerLink, defineAction, type Runnable
 import type { Kernel } from "../../kernel/feature.ts";
 import { DISPATCH } from "../../kernel/identity/agent-types.ts";
 import { updateItem } from "../../kernel/inbox/inbox.ts";
+import { approvalKey } from "../../kernel/inbox/permits.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import type { Cancellation } from "../../platform/cancellation.ts";
 import type { JsonObject } from "../../protocols/json.ts";
@@ -101,6 +102,19 @@ export class JobAction<Input> {
   async wait(tx: Tx, approval: string | undefined): Promise<Deferral | undefined> {
     const item = approval === undefined ? undefined : await this.#kernel.inbox.get(approval, tx.db);
     return item?.status === "pending" ? new Deferral({ waitsFor: approval, ms: HELD_RECHECK_MS }) : undefined;
+  }
+
+  /** After a crash: the refusal that the job did not get to store, if this call was held and its permit is unused. */
+  async stillHeld(task: Task, input: Input): Promise<Refused | undefined> {
+    const { identity, store } = this.#kernel;
+    const caller = await identity.authenticate({ credential: await standInFor(this.#kernel, task) });
+    const item = await store.db
+      .selectFrom("inbox")
+      .select("id")
+      .where("key", "=", approvalKey({ caller, action: this.action, input, asks: [] }))
+      .where("status", "in", ["pending", "approved", "denied", "expired"])
+      .executeTakeFirst();
+    return item && new Refused("approval_pending", "It waits for a person.", { details: { approvalId: item.id } });
   }
 
   /**
