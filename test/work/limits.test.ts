@@ -157,6 +157,27 @@ onBothStores("limits", (storeEnv) => {
   }, 120_000);
 });
 
+test("when a run ends, every task that it was in conflict with starts", async () => {
+  const solo = { id: "aat:Solo", actionSpace: { allowed: [] }, parallelization: { conflictsWith: ["executor"] } };
+  const project = makeProject({
+    config: { agentTypeFiles: ["solo.json"] },
+    files: { "solo.json": JSON.stringify(solo) },
+  });
+  const finish = new Map();
+  const feature = inProcess(({ task }) => new Promise((resolve) => finish.set(task.spec.title, () => resolve(""))));
+  // The clock stands still, so no task is looked at again unless it is woken.
+  const now = Date.now();
+  const node = await project.start({ features: [feature], now: () => now });
+  const others = Array.from({ length: 8 }, (_, at) => ({ id: `t${at}`, prompt: "-" }));
+  const id = await startPlan(node, [{ id: "solo", type: "solo", prompt: "-" }, ...others], { runner: "inline" });
+  await soon(async () => (await node.operator.call("list_tasks")).filter(({ waiting }) => waiting)).toHaveLength(8);
+  await soon(() => finish.size).toBe(1);
+  finish.get("solo")();
+  await soon(() => finish.size).toBe(9);
+  for (const end of finish.values()) end();
+  expect((await ended(node, id)).status).toBe("succeeded");
+});
+
 test("the number of runs and their wall time are capped, and what is over waits", async () => {
   let started = 0;
   const feature = inProcess(async ({ task, cancellation }) => {

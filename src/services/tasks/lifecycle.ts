@@ -71,12 +71,14 @@ export class Lifecycle {
   async admit(tx: Tx, task: Task): Promise<Deferral | undefined> {
     const held = await this.#heldBy(task);
     if (held) {
+      await this.#changeLine(tx, task);
       await this.#wait(tx, task, this.#failureOf(held));
       return deferralFor(held);
     }
     const limit = this.#runners.find(task.spec.runner)?.settings.concurrency;
     const running = this.#rulesOn(task).length > 0 ? await runningTasks(tx.db, {}) : [];
     const obstacle = obstacleTo(slotOf(task), running, this.#kernel.config.agentTypes, limit);
+    await this.#changeLine(tx, task, obstacle?.waitsFor);
     if (obstacle) {
       await this.#wait(tx, task, { code: "no_slot", message: obstacle.message });
       return new Deferral({ waitsFor: obstacle.waitsFor, ms: RECHECK_MS });
@@ -128,6 +130,7 @@ export class Lifecycle {
     if (hasEnded(task)) return false;
     if (task.status === "queued") {
       await this.#queue.cancel(tx, id);
+      await this.#changeLine(tx, task);
       await this.#end(tx, task, "cancelled", { code: "cancelled", message: reason });
       return true;
     }
@@ -158,6 +161,12 @@ export class Lifecycle {
       if (error instanceof AmbitError) return undefined;
       throw error;
     }
+  }
+
+  /** A run's end wakes one task in a line. Each that leaves the line wakes the next, up to the first that must stay. */
+  async #changeLine(tx: Tx, task: Task, line?: string): Promise<void> {
+    if (task.line && task.line !== line) await this.#queue.wakeWaiting(tx, task.line, 1);
+    task.line = line;
   }
 
   async #wait(tx: Tx, task: Task, waiting: Failure): Promise<void> {
@@ -191,7 +200,7 @@ export class Lifecycle {
       const [parent] = above;
       if (parent && parent.principal?.kind !== "person") await labelRun(tx, parent.id, task.taint);
     }
-    for (const key of this.#rulesOn(task)) await this.#queue.wakeWaiting(tx, key, 4);
+    for (const key of this.#rulesOn(task)) await this.#queue.wakeWaiting(tx, key, 1);
   }
 
   #rulesOn(task: Task): string[] {

@@ -75,6 +75,8 @@ export interface TaskState {
   attempt: number;
   /** Why it is queued and not running. */
   waiting?: Failure;
+  /** The concurrency or conflict rule that it waits in line for. */
+  line?: string;
   /** How many times this attempt has been launched. */
   launches: number;
   /** The inbox item that its launch waits for. */
