@@ -69,8 +69,13 @@ test("a crash during the check does not run the runner again, and clean-up runs 
   project.write("../go", "");
   // As a git that died with the machine leaves it.
   project.write(`.git/refs/heads/ambit/${id}.lock`, "");
-  expect((await ended(await project.serve(), id)).status).toBe("succeeded");
+  const second = await project.serve();
+  expect((await ended(second, id)).status).toBe("succeeded");
   expect(linesOf(events)).toEqual(["run", "check", "clean", "check", "clean"]);
+  expect(await second.log({ action: "clean_up_task" })).toMatchObject(
+    [true, false].map((afterCrash) => ({ agent: "runner:sh", outcome: "succeeded", detail: { afterCrash } })),
+  );
+  await soon(() => second.log({ action: "remove_enclave" })).toMatchObject([{ detail: { keptOnBranch: null } }]);
 });
 
 test.each(hasSandbox ? ["sh", "boxed"] : ["sh"])(

@@ -5,6 +5,7 @@ import { issueCredential, newToken, revokeCredential } from "../../kernel/identi
 import { Cancellation } from "../../platform/cancellation.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import type { Job } from "../jobs/index.ts";
+import { logChore } from "./chores.ts";
 import type { Enclaves } from "./enclaves/enclaves.ts";
 import { SHARED } from "./enclaves/exchange.ts";
 import { removeFolder } from "./enclaves/worktree.ts";
@@ -186,7 +187,13 @@ export class Attempt implements Run {
         (error: Error) => `did not finish: ${error.message}`,
       );
     clearTimeout(timer);
-    if (outcome) throw new Hopeless("cleanup_failed", `The clean-up step ${outcome}`);
+    const { kernel } = this.#shop;
+    const { id: task, agent, attempt, spec } = this.task;
+    const code = outcome ? "cleanup_failed" : undefined;
+    const detail = { task, attempt, verified: !outcome && verify !== undefined, afterCrash: !this.trace };
+    const chore = { action: "clean_up_task", agent, parent: this.trace ?? spec.cause, detail, code } as const;
+    await kernel.commit((tx) => logChore(kernel, tx, chore));
+    if (code) throw new Hopeless(code, `The clean-up step ${outcome}`);
     if (this.task.committed) await this.#site?.worktree.restore(this.task.commit as string);
   }
 

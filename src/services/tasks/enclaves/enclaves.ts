@@ -7,6 +7,7 @@ import type { Tx } from "../../../kernel/log/committer.ts";
 import type { Db, Tables } from "../../../platform/store/store.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
 import { Deferral, type Jobs, type Queue } from "../../jobs/index.ts";
+import { logChore } from "../chores.ts";
 import { taskSettings } from "../settings.ts";
 import { findTask } from "../table.ts";
 import { hasEnded } from "../task.ts";
@@ -58,9 +59,13 @@ export class Enclaves {
       run: async ({ payload: { id, spent } }) => {
         const enclave = await this.get(id);
         if (await this.#isBusy(enclave)) throw new Deferral({ ms: BUSY_RETRY_MS });
-        await this.dismantle({ ...enclave, spent });
+        const keptOnBranch = await this.dismantle({ ...enclave, spent });
         if (spent && spent !== enclave.base) await this.git(enclave.repository).withdraw(id, enclave.branch);
-        return (tx) => this.#save(tx, { ...enclave, spent, status: "destroyed" });
+        return (tx) => {
+          const detail = { enclave: id, task: enclave.task ?? null, keptOnBranch: keptOnBranch ?? null };
+          logChore(kernel, tx, { action: "remove_enclave", agent: enclave.agent, detail });
+          return this.#save(tx, { ...enclave, spent, status: "destroyed" });
+        };
       },
     });
   }
