@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -47,8 +47,11 @@ test("a runner that hangs is ended, its clean-up runs, and its half-done work is
 });
 
 test("a clean-up that cannot be verified fails the task", async () => {
-  const { run } = await start();
+  const { run, log } = await start();
   const task = await run({ prompt: "true", cleanup: { command: "true", verify: "false" } });
+  expect(await log({ action: "clean_up_task" })).toMatchObject([
+    { outcome: "failed", detail: { task: task.id, verified: false } },
+  ]);
   expect(task).toMatchObject({ status: "failed", attempt: 1, error: { code: "cleanup_failed" } });
 });
 
@@ -83,6 +86,33 @@ describe.skipIf(!hasSandbox)("in the sandbox", () => {
     for (const file of files) project.write(file, `${file}\n`);
     const task = await run({ runner: "boxed", prompt: `cat ${files.map(project.path).join(" ")}; true` });
     expect(task.text).toBe("ordinary\n");
+  });
+
+  test("two runs at once share no files, ports or credential", async () => {
+    const { add, run, service, project } = await start();
+    // The library would let every run write in this folder of the user's.
+    const logs = join(project.userHome, ".npm/_logs");
+    mkdirSync(logs, { recursive: true });
+    const serve = `node -e 'const s = http.createServer((_, r) => r.end()).listen(0, () => console.log("port", s.address().port))'`;
+    const first = await add({
+      runner: "boxed",
+      prompt: `echo private | tee mine ~/mine $TMPDIR/mine ${logs}/mine >/dev/null 2>&1; echo "in $PWD $HOME"; ${serve}`,
+    });
+    const output = async () => (await service.output(first)).map(({ text }) => text).join("");
+    await soon(output).toMatch(/port \d+/);
+    const [, work, home, port] = /in (\S+) (\S+)\nport (\d+)/.exec(await output());
+    const second = await run({
+      runner: "boxed",
+      prompt: [
+        `cat ${work}/mine ${home}/mine ${home}/tmp/mine ${logs}/mine`,
+        `cat /proc/[0-9]*/environ | tr '\\0' '\\n' | grep ^AMBIT_TOKEN= | grep -v "$AMBIT_TOKEN"`,
+        `node -e 'net.connect(${port}, () => console.log("reached")).on("error", () => {}).end()'`,
+        `printf 'GET / HTTP/1.0\\r\\n\\r\\n' | socat - "PROXY:127.0.0.1:127.0.0.1:${port},proxyport=3128,proxyauth=$(echo "$HTTP_PROXY" | sed 's|.*//||; s|@.*||')"`,
+        "echo done",
+      ].join("\n"),
+    });
+    expect(second.text).toBe("done\n");
+    expect((await service.get(first)).status).toBe("running");
   });
 
   test("a run writes only in its enclave, cannot read the node's state, and reaches only the node", async () => {
