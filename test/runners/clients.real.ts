@@ -96,6 +96,20 @@ describe.each(Object.keys(CLIENTS))("%s as a runner", (kind) => {
     expect(await spent(node, "model_relay")).toBe(server.requests.length * 120);
   });
 
+  test("under the default token rate, a long conversation never waits for it", async () => {
+    // As a provider counts: four bytes to a token, and all of the last request cached.
+    let cached = 0;
+    const server = await startModelServer(({ path, tools, body }) => {
+      if (!path.endsWith("responses") && tools.length === 0) return "Title";
+      const usage = { input: Math.round(JSON.stringify(body).length / 4), cached, output: 200 };
+      cached = usage.input;
+      return usage.input < 50_000 ? { calls: [shell("seq 100000 102500")], usage } : { text: "Done.", usage };
+    });
+    const node = await start({}, { models: { default: server.model(provider, { model }) } });
+    const task = await node.run({ runner: "coder", prompt: "Count.", attempts: 1 });
+    expect(task, task.output).toMatchObject({ status: "succeeded", text: "Done." });
+  });
+
   test("with an API key, a cap is never passed, and the task waits", async () => {
     const server = await scripted(() => ({ calls: [whoami], usage: { input: 1000, output: 4000 } }));
     const price = { input: 1, output: 100 };

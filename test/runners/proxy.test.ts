@@ -29,6 +29,20 @@ test.each([
   ]);
 });
 
+test("a long conversation reserves what the provider counted, unless text is slipped into it", async () => {
+  const reply = { text: "Hello", usage: { input: 20_000, cached: 20_000, output: 10 } };
+  const { post } = await start([reply], "anthropic", { budget: { usd: 0.35 } });
+  const ask = (text, input, ...more) => {
+    const call = { role: "assistant", content: [{ type: "tool_use", id: "1", name: "read", input }] };
+    return post("messages", { ...BODIES.messages, messages: [{ role: "user", content: text }, call, ...more] });
+  };
+  // Each of these takes $0.30 of the budget until the provider has counted it.
+  const [text, more] = ["word ".repeat(16_000), { role: "user", content: "more ".repeat(8000) }];
+  expect(await (await ask(text, {})).text()).toContain("Hello");
+  expect(await (await ask(text, { cache_control: text })).text()).toContain("budget_exceeded");
+  expect(await (await ask(text, {}, more)).text()).toContain("Hello");
+});
+
 test("twenty concurrent clients never overspend a shared cap", async () => {
   const reply = { text: "Hello", usage: { input: 100, output: 1000 } };
   const { server, post } = await start([reply], "anthropic", { budget: { usd: 0.1 } });

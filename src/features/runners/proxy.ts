@@ -76,12 +76,14 @@ export class ModelProxy {
       throw new AmbitError("no_model", `The model "${model.name}" does not speak the ${relay.api} API.`);
     }
     const { json, limit } = boundedRequest(relay.api, relay.body, model.model ?? "", model.clientOutputTokens);
+    const conversation = conversationOf(relay.body, model.name);
+    const input = this.#models.meter.mostInput(conversation, Buffer.byteLength(json));
     const plan = {
-      ...conversationOf(relay.body, model.name),
+      ...conversation,
       model,
       json,
       outputLimit: limit,
-      ceiling: ceilingOf(model, Buffer.byteLength(json), limit, json.includes('"ttl":"1h"')),
+      ceiling: ceilingOf(model, input, limit, json.includes('"ttl":"1h"')),
     };
     this.#plans.set(relay, plan);
     return plan;

@@ -28,8 +28,9 @@ export function modelActions(kernel: Kernel, meter: Meter) {
     const { messages, system, tools } = prompt;
     const model = modelNamed(kernel.config, prompt.model);
     const outputLimit = prompt.maxOutputTokens ?? model.maxOutputTokens;
-    const ceiling = ceilingOf(model, Buffer.byteLength(JSON.stringify(prompt)), outputLimit);
-    return { model, outputLimit, ceiling, preamble: [model.name, tools, system], messages };
+    const conversation = { preamble: [model.name, tools, system], messages };
+    const input = meter.mostInput(conversation, Buffer.byteLength(JSON.stringify(prompt)));
+    return { ...conversation, model, outputLimit, ceiling: ceilingOf(model, input, outputLimit) };
   };
   const send = async (
     model: ModelConfig,

@@ -70,6 +70,11 @@ export class Meter {
     return { id: "models", budget: { tokensPerMinute } };
   }
 
+  /** The most input tokens, cached or not, in a request of so many bytes. */
+  mostInput(conversation: Conversation, bytes: number): number {
+    return Math.min(bytes, this.#bounds.of(conversation, this.#kernel.now()).whole);
+  }
+
   /**
    * Calls a model action through the gate. Calls in flight hold their ceilings and give most of them back, so a
    * refusal for budget stands only once none is left, and the window will not have room within about a minute.

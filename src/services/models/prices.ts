@@ -44,8 +44,8 @@ export function spendOf(model: Priced, usage: TokenUsage): Spend {
   return { tokens: usage.input - (usage.cacheRead ?? 0) + usage.output, ...(usd !== undefined && { usd }) };
 }
 
-/** The most that a request can cost: no token is shorter than a byte, and all of them may go into the dearest cache. */
-export function ceilingOf(model: Priced, requestBytes: number, maxOutputTokens: number, hourCache = false): Spend {
-  const input = requestBytes + PROVIDER_OVERHEAD_TOKENS;
+/** The most that a request can cost: all of its input may go into the dearest cache. */
+export function ceilingOf(model: Priced, mostInput: number, maxOutputTokens: number, hourCache = false): Spend {
+  const input = mostInput + PROVIDER_OVERHEAD_TOKENS;
   return spendOf(model, { input, output: maxOutputTokens, cacheWrite: input, cacheWriteHour: hourCache ? input : 0 });
 }

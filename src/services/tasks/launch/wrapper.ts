@@ -30,8 +30,8 @@ export class Wrapper {
   constructor(processes: Processes, hosts: readonly string[], env: Environment) {
     const args = [packageFile("dist/workers/sandbox.js"), JSON.stringify(hosts)];
     // The library lets every sandbox write in some folders of this home, such as .npm/_logs, if they exist.
-const folders = { HOME: this.folder, TMPDIR: this.folder };
-this.#child = processes.spawn(process.execPath, args, { cwd: this.folder, env: { ...env, ...folders } });
+    const folders = { HOME: this.folder, TMPDIR: this.folder };
+    this.#child = processes.spawn(process.execPath, args, { cwd: this.folder, env: { ...env, ...folders } });
     this.#replies = createInterface(this.#child.process.stdout)[Symbol.asyncIterator]();
     this.#child.process.stderr.setEncoding("utf8").on("data", (text: string) => {
       this.#complaint = (this.#complaint + text).slice(-4000);
