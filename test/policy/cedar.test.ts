@@ -197,6 +197,11 @@ test("a file that a failed save left empty does not lift its rules", async () =>
   expect(await tried("db__drop")).toBe("policy_denied");
 });
 
+test("a node starts on a policy file that has no rules yet", async () => {
+  const { tried } = await withPolicy("");
+  expect(await tried("db__drop")).toBe("ran");
+});
+
 test("curly quotes and another encoding are named, with their line", async () => {
   const { node } = await withPolicy(forbid("false"));
   const mistakeIn = async (content) => {

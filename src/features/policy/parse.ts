@@ -114,8 +114,13 @@ const strayCharacter = (character: string): string =>
   `Cedar cannot read the ${visible(character)} here. Text goes in straight double quotes, and a comment starts with //.`;
 
 function parseFile(file: string, text: string, validation: Validation, found: Map<string, Policy>): void {
-  if (text.trim() === "")
-    validation.problemIn(file, 1, "The file is empty. Write a rule in it, or take it off policies.");
+  // A failed save must not lift the rules in force. A file that starts out empty lifts none.
+  if (text.trim() === "" && validation.replaces[file]?.trim())
+    validation.problemIn(
+      file,
+      1,
+      "The file is empty, which would lift its rules. If you mean that, take it off policies.",
+    );
   const garbled = text.search(/[\0\ufffd]/);
   if (garbled !== -1) {
     validation.problemIn(file, lineAfter(text.slice(0, garbled)), "This is not UTF-8 text. Save it as UTF-8.");

@@ -38,6 +38,7 @@ export class ConfigLoader {
   readonly schema: z.ZodObject;
   readonly #settings: readonly Settings[];
   #last: { name: string; text: string; document: UserDocument } | undefined;
+  #filesInForce: Snapshot["files"] = {};
 
   constructor(settings: readonly Settings[]) {
     this.#settings = [coreSettings, ...settings];
@@ -76,6 +77,7 @@ export class ConfigLoader {
     const validation: Validation = {
       folder,
       files: snapshot.files,
+      replaces: version > 0 ? {} : this.#filesInForce,
       stored: version > 0,
       settings: this.#settings,
       read,
@@ -97,6 +99,7 @@ export class ConfigLoader {
     }
     for (const settings of this.#settings) await settings.validate?.(values, validation);
     if (mistakes.length > 0) throw invalidFile(mistakes);
+    if (version > 0) this.#filesInForce = snapshot.files;
     return { ...core, version, snapshot, folder, agentTypes, read };
   }
 

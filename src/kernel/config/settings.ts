@@ -16,6 +16,8 @@ export interface Validation {
   /** The folder that paths are relative to. */
   readonly folder: string;
   readonly files: Snapshot["files"];
+  /** The files of the configuration that this one would replace. None at a first start, or when `stored`. */
+  readonly replaces: Snapshot["files"];
   /** True when a stored snapshot is reopened. Skip checks on the disk then: what was applied must still load. */
   readonly stored: boolean;
   /** Every feature's settings, for one that others extend. */
