@@ -100,7 +100,7 @@ export function callFor({ settings }: Shared, body: Body): { action: string; inp
     throw new FawRefusal(
       10,
       "authority.action_denied",
-      `This node does not publish that capability. It has: ${published}.`,
+      `The executing node does not publish that capability. It has: ${published}.`,
     );
   }
   const action = actionOf(body.capability, capability);

@@ -31,7 +31,7 @@ export const sources: Feature<Sources> = {
           return {
             subject: `source ${name}`,
             status: unread.length > 0 ? "warning" : "ok",
-            message: `${documents} documents${unread.join("")}`,
+            message: `${documents} ${documents === 1 ? "document" : "documents"}${unread.join("")}`,
           };
         });
       },

@@ -88,8 +88,8 @@ function credentialFor(tx: Tx, id: string, caller: Caller, configured?: Budget, 
 }
 
 const NO_RUNNER =
-  "No runner is chosen for this. Add one to ambit.yaml, such as `runners: { claude: { kind: claude-code } }`, " +
-  "and run `ambit apply`; or name one with --runner, or on each task of a plan.";
+  "No runner is chosen for this. Name one with --runner, under `workflows.runner`, or on each task of a plan. " +
+  "If ambit.yaml has none, add one such as `runners: { claude: { kind: claude-code } }`, and run `ambit apply`.";
 
 export function startWorkflow(engine: Engine) {
   const { kernel, tasks, flow } = engine;
