@@ -1,5 +1,6 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
+import { connect, createServer } from "node:net";
 import { Client } from "undici";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { demoFeature } from "../support/demo-feature.ts";
@@ -68,6 +69,46 @@ describe.skipIf(!initdb)("replicas on PostgreSQL", () => {
       const error = await refusal(makeProject({ config: {}, env: { AMBIT_DATABASE_URL } }).start());
       expect(error).toMatchObject({ code: "bad_database", message: expect.stringContaining(cause) });
     }
+  });
+
+  test("a database from a newer version is refused untouched", async () => {
+    const project = await newProject();
+    await (await project.start()).stop();
+    const url = project.env.AMBIT_DATABASE_URL;
+    await postgres.query("insert into migrations values ('future-1', 0)", url);
+    const contents = async () => (await postgres.query("select database_to_xml(true, false, '')", url)).rows;
+    const before = await contents();
+    expect((await refusal(project.start())).code).toBe("newer_store");
+    expect(await contents()).toEqual(before);
+  });
+
+  test("a database that falls silent is given up, and reached again", async () => {
+    const database = new URL(await postgres.newDatabase());
+    const sockets = [];
+    let silent = false;
+    const network = createServer((near) => {
+      const far = connect(`${database.searchParams.get("host")}/.s.PGSQL.5432`);
+      for (const socket of [near, far]) sockets.push(socket.on("error", () => {}));
+      if (!silent) near.pipe(far).pipe(near);
+    });
+    await once(network.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void network.close());
+    const AMBIT_DATABASE_URL = `postgresql://ambit@127.0.0.1:${network.address().port}${database.pathname}`;
+    const node = await makeProject({ config, env: { AMBIT_DATABASE_URL } }).start(demoFeature());
+    const agent = await node.agent("coder");
+    const health = async () => (await fetch(`${node.url}/health`)).status;
+    await agent.call("send");
+
+    silent = true;
+    const lost = sockets.splice(0);
+    for (const socket of lost) socket.unpipe();
+    expect((await refusal(agent.call("send"))).code).toBe("log_unavailable");
+    expect(await health()).toBe(503);
+    // The server has ended its side, as after a failover. The node is never told.
+    silent = false;
+    for (const socket of lost) if (!socket.remotePort) socket.destroy();
+    await expect.poll(health).toBe(200);
+    expect(await agent.call("send")).toEqual({ done: "send" });
   });
 
   test("a call held on one replica is approved on another", async () => {

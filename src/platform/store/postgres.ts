@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { CompiledQuery, Kysely, PostgresDialect, sql } from "kysely";
 import pg from "pg";
 import { AmbitError, messageOf } from "../../protocols/problem.ts";
@@ -6,6 +7,9 @@ import type { Db, Store, Tables } from "./store.ts";
 const CHANNEL = "ambit_changes";
 const MAX_PREPARED = 300;
 const RELISTEN_MS = 1000;
+const PING_MS = 1000;
+/** A server that takes this long over a ping is gone. The network may not say so for many minutes. */
+const SILENCE_MS = 10_000;
 
 /** Names each insert and update, so that the server parses and plans it once a connection. Reads keep plans that fit their values. */
 function preparing(client: pg.PoolClient, names: Map<string, string>): void {
@@ -34,6 +38,15 @@ async function assertUsable(db: Db): Promise<void> {
     throw unusable(`the database's encoding is ${encoding}. Make one with: createdb -E UTF8 -T template0`);
 }
 
+/** Resolves when the server has stopped answering, and rejects if only this connection has ended. */
+async function untilSilent(client: pg.Client): Promise<void> {
+  try {
+    for (;;) await sleep(PING_MS, undefined, { ref: false }).then(() => client.query("select"));
+  } catch (error) {
+    if (messageOf(error) !== "Query read timeout") throw error;
+  }
+}
+
 export async function openPostgres(url: string): Promise<Store> {
   // The driver takes anything else for a database on its default host.
   if (!/^postgres(ql)?:\/\//.test(url)) throw unusable("it must start with postgresql://, with no quotes around it.");
@@ -49,28 +62,33 @@ export async function openPostgres(url: string): Promise<Store> {
   };
   const pool = new pg.Pool({ ...settings, max: 8 });
   const names = new Map<string, string>();
+  const connections = new Set<pg.PoolClient>();
   // A lost connection fails the query that uses it, and the pool makes another. Unheard, the event would end the process.
   pool
     .on("error", () => {})
-    .on("connect", (client) =>
-      preparing(
-        client.on("error", () => {}),
-        names,
-      ),
-    );
+    .on("connect", (client) => {
+      connections.add(client.on("error", () => {}));
+      preparing(client, names);
+    })
+    .on("remove", (client) => connections.delete(client));
   const db = new Kysely<Tables>({ dialect: new PostgresDialect({ pool }) });
   await assertUsable(db).catch((error: unknown) => db.destroy().then(() => Promise.reject(error)));
   let listener: pg.Client | undefined;
   let closed = false;
   const listen = (woken: () => void): void => {
     if (closed) return;
-    const client = new pg.Client(settings).on("error", () => {}).on("notification", woken);
+    const client = new pg.Client({ ...settings, query_timeout: SILENCE_MS });
+    client.on("error", () => {}).on("notification", woken);
     client.once("end", () => setTimeout(listen, RELISTEN_MS, woken).unref());
     listener = client;
     client
       .connect()
       .then(() => client.query(`listen ${CHANNEL}`))
-      .then(woken, () => client.end());
+      .then(woken)
+      .then(() => untilSilent(client))
+      // Their queries would wait as long as the ping, and every commit behind them.
+      .then(() => Promise.all([client, ...connections].map((each) => each.end())))
+      .catch(() => client.end());
   };
   return {
     dialect: "postgres",
