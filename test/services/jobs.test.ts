@@ -246,6 +246,24 @@ describe.skipIf(!initdb)("the job queue over replicas", () => {
     expect(done.toSorted((a, b) => a - b)).toEqual(Array.from({ length: 30 }, (_, payload) => payload));
   });
 
+  test("a job that saves its progress while PostgreSQL is away waits for it, and loses no attempt", async () => {
+    const { postgres, url } = await onPostgres();
+    const seen = [];
+    const node = await start(makeProject({ config: {}, env: { AMBIT_DATABASE_URL: url } }), {
+      async run(job) {
+        if (job.attempt > 1) return void seen.push("again");
+        await postgres.crash();
+        await node.kernel.commit(() => {}).catch(() => {});
+        const saved = job.commit(() => "saved").catch(({ code }) => code);
+        await node.kernel.commit(() => {}).catch(() => {});
+        await postgres.start();
+        seen.push(await saved);
+      },
+    });
+    await node.add({ payload: 1 });
+    await soon(() => seen).toEqual(["saved"]);
+  });
+
   test("a restored job runs, though pg-boss's schema was left in the database and has it as handed out", async () => {
     const { postgres, url } = await onPostgres();
     const project = makeProject({ config: {}, env: { AMBIT_DATABASE_URL: url } });

@@ -16,7 +16,7 @@ export interface QueuedJob<Payload> {
 export interface Job<Payload> extends QueuedJob<Payload> {
   /** Fires when the job is cancelled, taken over or halted, and when the node stops. */
   readonly cancellation: Cancellation;
-  /** Saves progress. Rejects with `job_lost`, and writes nothing, if the job is no longer this run's. */
+  /** Saves progress, once the store is there. Rejects with `job_lost`, and writes nothing, if the job is no longer this run's. */
   commit<T>(step: Step<T>): Promise<T>;
 }
 

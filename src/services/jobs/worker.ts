@@ -23,6 +23,17 @@ interface Run {
 const lost = (): AmbitError =>
   new AmbitError("job_lost", "This job was cancelled or taken over, so its result is refused.", { status: 409 });
 
+async function despiteStoreFaults<T>(commit: () => Promise<T>, giveUp: () => boolean): Promise<T> {
+  for (;;) {
+    try {
+      return await commit();
+    } catch (error) {
+      if (!(error instanceof AmbitError && error.code === "log_unavailable") || giveUp()) throw error;
+      await new Promise((resolve) => setTimeout(resolve, STORE_RETRY_MS));
+    }
+  }
+}
+
 /** Admits and runs what the engine hands this process of one kind. It touches the store only when told that there may be work. */
 export class Worker {
   readonly #kernel: Kernel;
@@ -159,8 +170,7 @@ export class Worker {
 
   async #run(run: Run): Promise<void> {
     const { row, job, cancellation } = run;
-    const commit = <T>(step: Step<T>): Promise<T> =>
-      this.#kernel.commit(async (tx) => ((await leasedJob(tx.db, row)).length > 0 ? step(tx) : Promise.reject(lost())));
+    const commit = <T>(step: Step<T>): Promise<T> => this.#saveProgress(run, step);
     if (this.#control(row.agent) === "halted") cancellation.cancel();
     try {
       if (job.crashes >= MAX_CRASHES) throw new GiveUp(`The node stopped ${job.crashes} times while running this.`);
@@ -176,24 +186,32 @@ export class Worker {
     if (Number.isFinite(this.#slots())) this.look();
   }
 
+  /** Waits out a fault of the store. A step that has run may have been committed all the same, so it is not repeated. */
+  #saveProgress<T>({ row, cancellation }: Run, step: Step<T>): Promise<T> {
+    let ran = false;
+    const leased: Step<T> = async (tx) => {
+      if ((await leasedJob(tx.db, row)).length === 0) throw lost();
+      ran = true;
+      return step(tx);
+    };
+    return despiteStoreFaults(
+      () => this.#kernel.commit(leased),
+      () => ran || cancellation.cancelled,
+    );
+  }
+
   /** Commits a run's last step, and claims the next job in the same transaction. Outlasts a fault of the store. */
-  async #end(step: Step<unknown>): Promise<void> {
-    for (;;) {
-      try {
-        const ended = this.#kernel.commit((tx) => {
-          // A claim that was queued ahead of this step has found the slot still taken, so another must follow.
-          this.look();
-          return step(tx);
-        });
+  #end(step: Step<unknown>): Promise<unknown> {
+    const commit = (): Promise<unknown> => {
+      const ended = this.#kernel.commit((tx) => {
+        // A claim that was queued ahead of this step has found the slot still taken, so another must follow.
         this.look();
-        await ended;
-        return;
-      } catch (error) {
-        const storeFault = error instanceof AmbitError && error.code === "log_unavailable";
-        if (!storeFault || this.#state === "stopped") throw error;
-        await new Promise((resolve) => setTimeout(resolve, STORE_RETRY_MS));
-      }
-    }
+        return step(tx);
+      });
+      this.look();
+      return ended;
+    };
+    return despiteStoreFaults(commit, () => this.#state === "stopped");
   }
 
   async #finish(tx: Tx, row: JobRow, last?: Step<unknown>): Promise<void> {
