@@ -310,7 +310,7 @@ test("a node loads a channel's library only when it has such a channel", async (
     const node = await project.serve();
     if (config.channels) await connected(node);
     await node.stop();
-    const reports = readdirSync(`${project.folder}/scripts`).map((name) => project.read(`scripts/${name}`));
+    const reports = readdirSync(project.path("scripts")).map((name) => readFileSync(project.path(`scripts/${name}`)));
     return [...new Set(reports.join().match(/(?<=node_modules\/)(@slack|@discordjs|imapflow|nodemailer|mailparser)/g))];
   };
   expect(await loaded({})).toEqual([]);
