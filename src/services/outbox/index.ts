@@ -105,7 +105,8 @@ export const outbox: Feature<Outbox> = {
         const answer = await transport.send(message, signal);
         if (answer) await listeners.get(message.topic)?.answered?.(answer, message);
       } catch (error) {
-        kernel.logger.info({ to: message.to, reason: messageOf(error) }, "A message was not sent");
+        if (!(error instanceof Deferral))
+          kernel.logger.info({ to: message.to, reason: messageOf(error) }, "A message was not sent");
         throw error;
       } finally {
         const left = (sending.get(message.to) ?? 1) - 1;
