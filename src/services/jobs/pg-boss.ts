@@ -23,7 +23,10 @@ const startOf = ({ run_at }: Ticket, now: number): Date => new Date(run_at <= no
 const rowsOf = async (db: Db, keys: readonly string[]): Promise<JobRow[]> =>
   keys.length === 0 ? [] : db.selectFrom("jobs").selectAll().where("key", "in", keys).execute();
 
-/** pg-boss has no index in the order that it hands jobs out, so each fetch would sort all that are due. */
+/**
+ * pg-boss has no index in the order that it hands jobs out, so each fetch would sort all that are due. The planner
+ * takes this one once autovacuum has seen that the line is long.
+ */
 async function indexByAge(db: Db, schema: string): Promise<void> {
   const { rows } = await sql`select from pg_indexes where schemaname = ${schema} and indexname = 'job_by_age'`.execute(
     db,
