@@ -1,6 +1,6 @@
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
-import type { Draft } from "../../kernel/log/entry.ts";
+import { type Draft, newSalt } from "../../kernel/log/entry.ts";
 import { newId } from "../../platform/ids.ts";
 
 interface Chore extends Pick<Draft, "agent" | "parent" | "detail" | "code"> {
@@ -13,5 +13,16 @@ interface Chore extends Pick<Draft, "agent" | "parent" | "detail" | "code"> {
  */
 export function logChore({ config }: Kernel, tx: Tx, chore: Chore): void {
   const outcome = chore.code ? "failed" : "succeeded";
-  tx.append({ ...chore, id: newId(), kind: "agent", via: "job", decision: "allow", outcome, config: config.version });
+  // Listings show an entry by its input.
+  const payload = { salt: newSalt(), input: JSON.stringify(chore.detail) };
+  tx.append({
+    ...chore,
+    payload,
+    id: newId(),
+    kind: "agent",
+    via: "job",
+    decision: "allow",
+    outcome,
+    config: config.version,
+  });
 }
