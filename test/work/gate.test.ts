@@ -109,13 +109,13 @@ test("a held launch ends with a denial, a cancellation or its expiry", async () 
   expect(await outcomes(node, "run_task")).not.toContain("started");
 });
 
-test("once a workflow has read confidential content, an unconfined launch asks", async () => {
+test.each(["sh", "writes"])("after confidential reading, an unconfined launch (%s) asks", async (runner) => {
   const project = makeRepository({
     config: {
       sources: { plans: { path: "plans", readers: ["lead"], labels: ["confidential"] } },
       roles: { lead: {} },
       agents: { reader: { roles: ["lead"] } },
-      runners: { reads: { command: "sh", sandbox: false, agent: "reader" } },
+      runners: { reads: { command: "sh", sandbox: false, agent: "reader" }, writes: { command: "sh", write: ["out"] } },
     },
     files: { "plans/next.md": "Secret." },
   });
@@ -123,7 +123,7 @@ test("once a workflow has read confidential content, an unconfined launch asks",
   const read = `node -e 'fetch(process.env.AMBIT_URL + "/api/actions/read_source", {method: "POST", body: JSON.stringify({path: "plans/next.md"}), headers: {authorization: "Bearer " + process.env.AMBIT_TOKEN}})'`;
   await startPlan(node, [
     { id: "read", runner: "reads", prompt: read },
-    { id: "send", prompt: "true", needs: ["read"] },
+    { id: "send", runner, prompt: "true", needs: ["read"] },
   ]);
   expect(await pending(node, "call")).toMatchObject({
     input: { title: "send", confined: false },

@@ -12,7 +12,7 @@ const input = z.object({
   origin: z.string().describe("The feature that submitted it, such as workflow or session."),
   group: z.string().describe("Its workflow or session."),
   runner: z.string(),
-  confined: z.boolean().describe("It is sandboxed, and reaches no host but the node."),
+  confined: z.boolean().describe("It is sandboxed, with no other host to reach and no other folder to write in."),
   prompt: z.string(),
   commands: z.array(z.string()).describe("Its checks and its clean-up step."),
   checkOnly: z.boolean().describe("The runner has no more to do, so only the commands run."),

@@ -23,8 +23,9 @@ export const runnerSchema = z.strictObject({
 
 export type RunnerSettings = z.output<typeof runnerSchema>;
 
-/** Whether its runs are sandboxed, and reach no host but the node. */
-export const isConfined = ({ sandbox, network }: RunnerSettings): boolean => sandbox && network.length === 0;
+/** Whether its runs are sandboxed, reach no host but the node, and write only in their own folders. */
+export const isConfined = ({ sandbox, network, write }: RunnerSettings): boolean =>
+  sandbox && network.length === 0 && write.length === 0;
 
 /** A name with a slash is a file of the project. Any other is looked up on the PATH. */
 export const programPath = (folder: string, command: string): string =>
