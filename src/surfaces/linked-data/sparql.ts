@@ -1,3 +1,4 @@
+import { readFile } from "node:fs/promises";
 import { Worker } from "node:worker_threads";
 import { settingsOf } from "../../features/broker/settings.ts";
 import { entryOf, type TraceFilter, type Traces } from "../../features/broker/traces.ts";
@@ -22,8 +23,18 @@ const PROLOGUE = Object.entries(PREFIXES)
 
 const tooLarge = (message: string): AmbitError => new AmbitError("too_large", message);
 
+/** Node's types leave it out. */
+declare const WebAssembly: { compile(bytes: Uint8Array): Promise<unknown> };
+
+let engine: Promise<unknown> | undefined;
+
+/** While one copy of Oxigraph's module is alive, V8 gives each new worker its code, optimised by the earlier queries. */
+const keepEngineCompiled = (): Promise<unknown> =>
+  (engine ??= readFile(new URL("node_bg.wasm", import.meta.resolve("oxigraph"))).then(WebAssembly.compile));
+
 /** Settles with the worker's one reply, and ends the worker whatever happens. */
 async function inWorker(job: Job, { caller, cancellation }: Call, seconds = Infinity): Promise<Reply> {
+  await keepEngineCompiled();
   const { sparqlSeconds: most, sparqlMegabytes } = settingsOf(caller.config).broker;
   const sparqlSeconds = Math.min(most, seconds);
   const [deadline, ceiling] = [
