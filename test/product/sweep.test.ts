@@ -1,6 +1,8 @@
 // One sweep over the whole catalog and every route, so that a new action or route is covered without anyone adding it.
+import { on, once } from "node:events";
 import { Hono } from "hono";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { WebSocket } from "ws";
 import { fixtureServer, mcpOverHttp } from "../support/mcp.ts";
 import { makeProject } from "../support/project.ts";
 
@@ -140,6 +142,28 @@ test("no route fails inside or gives away what is planted, whoever calls and wha
     for (const { method, path } of routes) {
       for (const body of method === "GET" ? [{}] : [{}, null, [], "text"])
         expect((await send(path, { token, method, body })).status, path).not.toBe(500);
+    }
+  }
+});
+
+test("every socket refuses junk, and a request without a token", async () => {
+  const paths = node.kernel.parts.flatMap(({ upgrades = {} }) => Object.keys(upgrades));
+  expect(paths.length).toBeGreaterThan(1);
+  const subscribe = JSON.stringify({ type: "subscribe", payload: { channel: "context", contextId: "x" } });
+  for (const path of paths) {
+    for (const frame of ["{", "null", "[]", "{}", subscribe]) {
+      const socket = new WebSocket(node.url.replace("http", "ws") + path);
+      const replies = on(socket, "message");
+      await once(socket, "open");
+      socket.send(frame);
+      for await (const [reply] of replies) {
+        // A greeting may come first.
+        if (JSON.parse(reply).type === "auth") continue;
+        expect(String(reply), `${path} ${frame}`).toContain('"error"');
+        expect(String(reply), `${path} ${frame}`).not.toContain('"internal"');
+        break;
+      }
+      socket.terminate();
     }
   }
 });
