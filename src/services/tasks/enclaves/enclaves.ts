@@ -235,14 +235,17 @@ export class Enclaves {
     const git = this.git(repository);
     const tip = await this.#keepFiles(enclave);
     if (tip && tip !== base && spent === base) await git.offer(tip, id);
-    await this.worktree(enclave).remove();
-    if (!tip) return undefined;
+    const worktree = this.worktree(enclave);
+    if (!tip) return void (await worktree.remove());
     const holders = async (): Promise<string[]> =>
       (await git.run(["for-each-ref", "--format=%(refname)", "--contains", tip, "refs/heads"])).split("\n");
     const merged = tip === spent || (await holders()).some((ref) => !ref.startsWith("refs/heads/ambit/enclave/"));
     // Its work was merged from another machine, so what is here is an attempt that was given up.
-    if (!merged && repository === SHARED && spent !== base) await git.putAside(id, tip);
-    else if (!merged) return enclave.branch;
+    const givenUp = !merged && repository === SHARED && spent !== base;
+    // Before the folder goes, since only a folder brings a later sweep back here.
+    if (givenUp) await git.putAside(id, tip);
+    await worktree.remove();
+    if (!merged && !givenUp) return enclave.branch;
     await git.run(["update-ref", "-d", `refs/heads/${enclave.branch}`, tip]);
     return undefined;
   }
