@@ -119,6 +119,8 @@ onBothStores("the lab", (storeEnv) => {
     expect((await (await lab.get(`/posts/${SLUG}`)).text()).match(/no longer in the source/g)).toHaveLength(1);
 
     await soon(async () => (await lab.feed()).match(/The crawl read/g).length).toBe(2);
+    // The end of a crawl orders a plan.
+    await soon(async () => (await lab.call("get_status")).working).toEqual([]);
     const state = async () => [
       await lab.branch(),
       await lab.call("get_status"),
