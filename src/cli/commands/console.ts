@@ -12,7 +12,7 @@ export function consoleCommands(program: Command): void {
         if (!project.hasNode) await (await import("../detach.ts")).ensureNode(project.configFile, project.home);
         const link = await project.client().call("create_console_link");
         project.print(link, ({ url }) => url);
-        if (!print && !project.json) (await import("../browser.ts")).openInBrowser(link.url);
+        if (!print && !project.json) await (await import("../browser.ts")).openInBrowser(link.url);
       }),
     );
 }

@@ -27,8 +27,8 @@ export function loginCommands(program: Command): void {
         const client = project.client();
         const { url, since } = await client.call("login_server", { server });
         warn(`Log in at: ${url}`);
-        (await import("../browser.ts")).openInBrowser(url);
-        await finished(client, server, since);
+        const stopWaiting = await (await import("../browser.ts")).openInBrowser(url);
+        await finished(client, server, since).finally(stopWaiting);
         project.print({ server }, () => `Logged in to ${server}.`);
       }),
     );
