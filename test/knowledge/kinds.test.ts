@@ -61,6 +61,14 @@ test("a log file gives times, levels and fields, and keeps a stack trace with it
   expect(await query({ text: "charge", where: { level: ["warn", "error"] } })).toMatchObject([{ user: "a b" }]);
 });
 
+test("a log's colour codes hide no level or field", async () => {
+  const log = "\x1b[2m2026-03-04T08:00:00Z\x1b[0m \x1b[33mWARN\x1b[0m slow \x1b[3mport\x1b[0m=80\x1b[0m\n";
+  const { query } = await startWith({ kind: "log", path: "app.log" }, { "app.log": log });
+  expect(await query({ where: { level: "warn", port: 80 } })).toMatchObject([
+    { text: "2026-03-04T08:00:00Z WARN slow port=80" },
+  ]);
+});
+
 test("metrics come from an endpoint in Prometheus's format", async () => {
   const server = await serveHttp((_, response) =>
     response.end('# TYPE hits counter\nhits{path="/a\\"}",code="200"} 7\nhits{code="500"} 1e2\nup +Inf\n'),

@@ -1,6 +1,7 @@
 /** Files of one record a line. They are read at each query and never indexed, since they grow all the time. */
 import { open } from "node:fs/promises";
 import { resolve } from "node:path";
+import { stripVTControlCharacters } from "node:util";
 import { z } from "zod";
 import type { Feature } from "../../../kernel/feature.ts";
 import { isObject, type JsonObject } from "../../../protocols/json.ts";
@@ -70,11 +71,12 @@ function logRecord(line: string, continued: readonly string[]): JsonObject {
   return { ...known, ...Object.fromEntries(pairs), text: [line, ...continued].join("\n") };
 }
 
-/** An indented line, as in a stack trace, belongs to the record above it. */
+/** An indented line, as in a stack trace, belongs to the record above it. Colour codes would hide levels and fields. */
 async function* logRecords(file: string): AsyncGenerator<JsonObject> {
   let continued: string[] = [];
   for await (const lines of linesBackwards(file)) {
-    for (const line of lines) {
+    for (const written of lines) {
+      const line = written.includes("\x1b") ? stripVTControlCharacters(written) : written;
       if (/^\s/.test(line) && continued.length < MOST_CONTINUED_LINES) continued.unshift(line);
       else {
         yield jsonRecord(line) ?? logRecord(line, continued);
