@@ -1,7 +1,5 @@
 import { extname } from "node:path";
-
-/** A reason that can be shown to whoever may read the document. */
-export class Unreadable extends Error {}
+import { Unreadable } from "./unreadable.ts";
 
 const MARKDOWN = new Set([".md", ".markdown", ".mdx", ".mdc"]);
 const HTML = new Set([".html", ".htm", ".xhtml"]);
@@ -44,28 +42,18 @@ async function fromHtml(html: string): Promise<string> {
     .trim()}\n`;
 }
 
-async function fromPdf(bytes: Uint8Array): Promise<string> {
-  const { extractText, getDocumentProxy } = await import("unpdf");
-  const pdf = await getDocumentProxy(new Uint8Array(bytes), { verbosity: 0 }).catch(() => {
-    throw new Unreadable("The PDF is damaged or needs a password.");
-  });
-  const { text: pages } = await extractText(pdf).finally(() => pdf.loadingTask.destroy());
-  if (pages.every((page) => page.trim() === "")) throw new Unreadable("The PDF has no text. It may be a scan.");
-  return pages.map((page, at) => `## Page ${at + 1}\n\n${page}\n`).join("\n");
-}
-
 function decode(bytes: Uint8Array): string {
   try {
     const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
     if (!text.includes("\0")) return text.replace(/\r\n?/g, "\n");
   } catch {}
-  throw new Unreadable("It is not UTF-8 text. Save it as UTF-8.");
+  throw new Unreadable("It is not UTF-8 text, or it holds a NUL byte. Save it as UTF-8.");
 }
 
 /** A file's text. HTML and PDF come out as Markdown, with their headings or page numbers. */
-export async function extract(name: string, bytes: Uint8Array): Promise<{ text: string; isMarkdown: boolean }> {
+export async function extract(name: string, bytes: Buffer): Promise<{ text: string; isMarkdown: boolean }> {
   const extension = extname(name).toLowerCase();
-  if (extension === ".pdf") return { text: await fromPdf(bytes), isMarkdown: true };
+  if (extension === ".pdf") return { text: await (await import("./pdf.ts")).fromPdf(bytes), isMarkdown: true };
   if (OFFICE.test(extension)) throw new Unreadable("Office files are not read. Export it as PDF, Markdown or CSV.");
   const text = decode(bytes);
   if (PRIVATE_KEY.test(text)) throw new Unreadable("It holds a private key, so it is not served.");

@@ -5,11 +5,12 @@ import { within } from "../../../platform/paths.ts";
 import { Turns } from "../../../platform/waiting.ts";
 import { analyse } from "./analyse.ts";
 import type { Cache } from "./cache.ts";
-import { extract, mayBeDocument, Unreadable } from "./extract.ts";
+import { extract, mayBeDocument } from "./extract.ts";
 import { linkTarget, pageFinder } from "./links.ts";
 import { Shard } from "./shard.ts";
 import { Tree } from "./tree.ts";
 import type { FolderPlan } from "./types.ts";
+import { Unreadable } from "./unreadable.ts";
 import { Watcher } from "./watcher.ts";
 
 /** Canonical sources outrank a wiki that matches about as well. */

@@ -1,0 +1,58 @@
+/** The files in pdfs/ were saved by Chromium, LibreOffice, Ghostscript or qpdf. Four hold the words below. */
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { found, startWithDocs } from "./support.ts";
+
+const TEXT = `Refund policy The office files its official affidavit before the fiscal year ends. Efficient workflows
+offload difficult reconciliation to the finance staff, whose responsibilities include authorisation and
+documentation of international reimbursements. Customers on self-hosted plans receive proportional
+compensation whenever infrastructure interruptions significantly exceed the contractually guaranteed
+availability. The café in Zürich handles naïve requests about maxRetryCount. Administrators acknowledge
+notifications immediately, investigate inconsistencies systematically, and communicate recommendations to
+representatives of the organisation without unnecessary complications.`;
+
+const saved = (name) => readFileSync(join(import.meta.dirname, "pdfs", `${name}.pdf`));
+const unbroken = (text) => text.replace(/## Page \d+|[-\u2010]\n?/g, "").replace(/\s+/g, " ");
+
+test.each(["chromium-hyphens", "libreoffice-columns", "ghostscript-ligatures", "owner-password"])(
+  "%s.pdf reads as its text, and each word finds it",
+  async (name) => {
+    const { coder } = await startWithDocs({ "docs/a.pdf": saved(name) });
+    expect(unbroken((await coder.call("read_source", { path: "docs/a.pdf" })).text)).toContain(unbroken(TEXT));
+    for (const word of TEXT.match(/\p{L}{6,}/gu)) expect(await found(coder, word), word).toEqual(["docs/a.pdf"]);
+  },
+);
+
+test("Arabic and Hebrew come in reading order, and a scanned page among others is marked", async () => {
+  const { coder } = await startWithDocs({ "docs/a.pdf": saved("right-to-left") });
+  const { text } = await coder.call("read_source", { path: "docs/a.pdf" });
+  expect(text).toContain("سياسة الاسترداد للعملاء\nמדיניות החזרים\n");
+  expect(text).toContain("## Page 2\n\n[No text: blank, or a scan]");
+  expect(await found(coder, "الاسترداد")).toEqual(["docs/a.pdf"]);
+});
+
+test("text that is lost for want of a character map is said to be", async () => {
+  const { coder } = await startWithDocs({ "docs/a.pdf": saved("character-map") });
+  expect((await coder.call("read_source", { path: "docs/a.pdf" })).text).toMatch(
+    /^\[Partly read: its Chinese.*Ref 12/s,
+  );
+});
+
+test("a PDF that cannot be read is named, with the cause", async () => {
+  const whole = saved("libreoffice-columns");
+  const files = {
+    "is cut off": whole.subarray(0, whole.length / 2),
+    "is damaged": "%PDF-1.4\n%%EOF\n",
+    "is empty": "",
+    "is not a PDF": "<html>Please sign in</html>",
+    "may be a scan": saved("scan"),
+    "needs a password": saved("user-password"),
+    "which letters": saved("unnamed-letters"),
+  };
+  const causes = Object.keys(files);
+  const { coder } = await startWithDocs(Object.fromEntries(causes.map((cause, n) => [`docs/${n}.pdf`, files[cause]])));
+  expect((await coder.call("context_status", {})).unreadable).toEqual(
+    causes.map((cause, n) => ({ path: `docs/${n}.pdf`, reason: expect.stringContaining(cause) })),
+  );
+});
