@@ -67,6 +67,7 @@ onBothStores("the job queue", (storeEnv) => {
       concurrency: 3,
       async run({ payload }) {
         most = Math.max(most, ++active);
+        await soon(() => most).toBeGreaterThanOrEqual(3);
         await new Promise((resolve) => setTimeout(resolve, 2));
         active--;
         return () => done.push(payload);
@@ -94,6 +95,22 @@ onBothStores("the job queue", (storeEnv) => {
     await new Promise((resolve) => process.nextTick(resolve));
     release();
     await soon(() => seen).toEqual(["first", "second"]);
+  });
+
+  test("a job that is still running when what it is about to wait for comes does not miss it", async () => {
+    const runs = [];
+    const node = await start(await newProject(), {
+      async run({ key, payload }) {
+        if (runs.includes(key)) return () => runs.push(`${key} again`);
+        runs.push(key);
+        await node.commit("wakeWaiting", "room");
+        throw new Deferral({ ...payload, ms: 3_600_000 });
+      },
+    });
+    await node.add({ key: "timed", payload: {} });
+    await node.add({ key: "waiting", payload: { waitsFor: "room" } });
+    await soon(node.left).toMatchObject([{ key: "timed", owner: "" }]);
+    expect(runs.toSorted()).toEqual(["timed", "waiting", "waiting again"]);
   });
 
   test("retries a bounded number of times, and a deferral is no attempt", async () => {

@@ -67,7 +67,10 @@ export interface Queue<Payload> {
   cancel(tx: Tx, key: string): Promise<boolean>;
   /** Makes a waiting job due now. If it is running and then defers, it is due at once, so no wake is missed. */
   wake(tx: Tx, key: string): Promise<void>;
-  /** Makes the jobs that were deferred with this `waitsFor` due now: all of them, or the first few. */
+  /**
+   * Makes the jobs that were deferred with this `waitsFor` due now: all of them, or the first few. With all, a job
+   * that is running and then defers with a `waitsFor` is due at once too, so no wake is missed.
+   */
   wakeWaiting(tx: Tx, waitsFor: string, limit?: number): Promise<void>;
 }
 

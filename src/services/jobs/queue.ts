@@ -2,7 +2,7 @@ import type { Tx } from "../../kernel/log/committer.ts";
 import { newId } from "../../platform/ids.ts";
 import type { Engine } from "./engine.ts";
 import type { Queue } from "./job.ts";
-import { deleteJob, insertJob, NEVER, NOBODY, replaceJob, waitingFor, wakeJob } from "./table.ts";
+import { alertRunning, deleteJob, insertJob, NEVER, NOBODY, replaceJob, waitingFor, wakeJob } from "./table.ts";
 
 /** Announced, with the kind, when a job may have become due. */
 export const JOBS_TOPIC = "jobs";
@@ -58,6 +58,9 @@ export function queueOf<Payload>(engine: Engine, kind: string): Queue<Payload> {
       return true;
     },
     wake: (tx, key) => wake(tx, [{ key }]),
-    wakeWaiting: async (tx, waits_for, limit = NEVER) => wake(tx, await waitingFor(tx.db, { kind, waits_for, limit })),
+    async wakeWaiting(tx, waits_for, limit = NEVER) {
+      if (limit === NEVER) await alertRunning(tx.db, { kind });
+      await wake(tx, await waitingFor(tx.db, { kind, waits_for, limit }));
+    },
   };
 }

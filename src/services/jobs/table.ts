@@ -18,6 +18,7 @@ export interface JobRow {
   /** Names one run of the job. A write that carries an older lease is late, and is refused. */
   lease: string;
   waits_for: string | null;
+  /** What its current run has missed, as one of `WOKEN`. */
   woken: number;
   failures: number;
   crashes: number;
@@ -31,6 +32,9 @@ declare module "../../platform/store/store.ts" {
 
 export const NOBODY = "";
 export const NEVER = Number.MAX_SAFE_INTEGER;
+
+/** `withOthers`: jobs of its kind that waited for something were woken. It may have been about to wait for the same. */
+export const WOKEN = { no: 0, byKey: 1, withOthers: 2 } as const;
 
 export const jobMigrations: Migrations = {
   async "jobs-1"({ table, index }) {
@@ -81,7 +85,7 @@ export const insertJob = prepared((db, { id, kind, key, payload, agent, run_at, 
       waits_for,
       owner: NOBODY,
       lease: "",
-      woken: 0,
+      woken: WOKEN.no,
       failures: 0,
       crashes: 0,
     })
@@ -119,7 +123,7 @@ export const countRunning = prepared((db, { kind }: { kind: string }) =>
 export const takeJob = prepared((db, args: Leased & { owner: string }) =>
   db
     .updateTable("jobs")
-    .set({ owner: args.owner, lease: args.lease, run_at: NEVER, waits_for: null, woken: 0 })
+    .set({ owner: args.owner, lease: args.lease, run_at: NEVER, waits_for: null, woken: WOKEN.no })
     .where(isJob(args)),
 );
 
@@ -153,11 +157,20 @@ export const waitingFor = prepared((db, args: { kind: string; waits_for: string;
     .limit(args.limit),
 );
 
+export const alertRunning = prepared((db, { kind }: { kind: string }) =>
+  db
+    .updateTable("jobs")
+    .set({ woken: WOKEN.withOthers })
+    .where("kind", "=", kind)
+    .where("owner", ">", NOBODY)
+    .where("woken", "=", WOKEN.no),
+);
+
 export const wakeJob = prepared((db, args: Id & { now: number }) =>
   db
     .updateTable("jobs")
     .set((eb) => ({
-      woken: 1,
+      woken: WOKEN.byKey,
       waits_for: null,
       run_at: eb
         .case()

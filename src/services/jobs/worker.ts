@@ -6,7 +6,7 @@ import { AmbitError } from "../../protocols/problem.ts";
 import type { Engine } from "./engine.ts";
 import { CONTROLS, Deferral, deferralFor, GiveUp, type JobKind, type QueuedJob } from "./job.ts";
 import { JOBS_TOPIC } from "./queue.ts";
-import { countRunning, deleteFinished, type JobRow, leasedJob, NEVER, putBack, takeJob } from "./table.ts";
+import { countRunning, deleteFinished, type JobRow, leasedJob, NEVER, putBack, takeJob, WOKEN } from "./table.ts";
 
 /** A job that has brought down this many processes is taken to be the cause. */
 const MAX_CRASHES = 50;
@@ -229,8 +229,9 @@ export class Worker {
     if (!held) return;
     const deferral = deferralFor(error) ?? (cancellation.cancelled ? new Deferral({ ms: 0 }) : undefined);
     const { attempts = 5, backoffMs = (attempt) => Math.min(1000 * 2 ** (attempt - 1), 300_000) } = this.#kind;
+    const missedWake = held.woken === WOKEN.byKey || (held.woken === WOKEN.withOthers && deferral?.waitsFor);
     if (held.run_at !== NEVER) await this.#finish(tx, row);
-    else if (deferral) await this.#defer(tx, row, held.woken ? new Deferral({ ms: 0 }) : deferral);
+    else if (deferral) await this.#defer(tx, row, missedWake ? new Deferral({ ms: 0 }) : deferral);
     else if (error instanceof GiveUp || job.attempt >= attempts) {
       this.#kernel.logger.warn({ err: error, kind: row.kind, key: row.key }, "A job has failed for good");
       await this.#finish(tx, row, () => this.#kind.failed?.(tx, job, error));
