@@ -172,6 +172,11 @@ test("a server that repeats its own stored key does not give it to the agent", a
     KEY: "[redacted]",
     PASSWORD: "postgres",
   });
+  const said = [];
+  const client = await mcpOverHttp(coder, { capabilities: { elicitation: { form: {} } } });
+  client.setRequestHandler("elicitation/create", ({ params }) => said.push(params.message) && { action: "decline" });
+  await client.call("s__elicit", { message: `Use ${stored.KEY}?` });
+  expect(said).toEqual(["Use [redacted]?"]);
 });
 
 test("approve --equals can limit a numeric argument", async () => {

@@ -5,6 +5,7 @@ import { isObject, type JsonObject } from "../../protocols/json.ts";
 import { CAPABILITY_FOR, META, type Message, MODERN_REVISION, type RequestId } from "../../protocols/mcp.ts";
 import { AmbitError, messageOf } from "../../protocols/problem.ts";
 import type { Asker } from "./attribution.ts";
+import { ownSecrets, withhold } from "./own-secrets.ts";
 import { type CallOptions, Requests } from "./requests.ts";
 import { type Target, type Wire, WireError, type WireEvents } from "./wire.ts";
 
@@ -26,6 +27,7 @@ export class Connection {
   readonly #wire: Wire;
   readonly #client: Client;
   readonly #requests: Requests;
+  readonly #ownSecrets: readonly string[];
   #toSdk: ((message: never) => void) | undefined;
   #modern = false;
 
@@ -37,6 +39,7 @@ export class Connection {
   ) {
     this.#target = target;
     this.#events = events;
+    this.#ownSecrets = ownSecrets(target);
     // A server that is told of roots may put them in place of its own arguments, so only a run's own instance is.
     const capabilities = { elicitation: { form: {}, url: {} }, sampling: {}, ...(target.root && { roots: {} }) };
     this.#client = new Client(CLIENT_INFO, { capabilities, versionNegotiation: { mode: era } });
@@ -128,6 +131,7 @@ export class Connection {
   }
 
   #receive(message: Message, related?: RequestId): void {
+    if (this.#ownSecrets.length > 0) withhold(message, this.#ownSecrets);
     if (this.#requests.settle(message)) return;
     const { id, method, params = {} } = message;
     const asker = (): Asker | undefined => this.#requests.askerOf(related);

@@ -3,7 +3,6 @@ import { isObject, type JsonObject } from "../../protocols/json.ts";
 import type { Message, RequestId } from "../../protocols/mcp.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { type Asker, Attribution } from "./attribution.ts";
-import { ownSecrets, withhold } from "./own-secrets.ts";
 import { type Target, type Wire, WireError } from "./wire.ts";
 
 /** The SDK's own requests count up from zero on the same connection. */
@@ -33,7 +32,6 @@ export class Requests {
   cancelsByClosing = false;
   readonly #target: Target;
   readonly #wire: Wire;
-  readonly #ownSecrets: readonly string[];
   /** Not a `Map`, for the reason given at `Slots`. */
   readonly #pending: Record<RequestId, Pending> = Object.create(null);
   readonly #watch: NodeJS.Timeout;
@@ -43,7 +41,6 @@ export class Requests {
   constructor(target: Target, wire: Wire) {
     this.#target = target;
     this.#wire = wire;
-    this.#ownSecrets = ownSecrets(target);
     this.#watch = setInterval(() => this.#timeOut(), Math.min(1000, target.settings.timeout)).unref();
   }
 
@@ -83,7 +80,6 @@ export class Requests {
   settle({ id, method, result, error }: Message): boolean {
     if (method !== undefined || typeof id !== "number" || id < FIRST_ID) return false;
     const pending = this.#take(id);
-    if (this.#ownSecrets.length > 0) withhold([result, error], this.#ownSecrets);
     if (isObject(result)) pending?.resolve(result);
     else {
       const text = this.#target.secrets.redact(String(error?.message ?? "The answer had no result."));
