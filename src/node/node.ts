@@ -93,8 +93,9 @@ export async function startNode(options: NodeOptions): Promise<AmbitNode> {
       }),
     );
     kernel.url = await listen(server, options.host ?? "127.0.0.1", options.port ?? portIn(env));
+    // The record goes last: `ambit stop` returns once it has gone, and the next command may need the store.
+    undo.unshift(recordNode(home, { url: kernel.url, pid: process.pid, configFile }));
     undo.push(
-      recordNode(home, { url: kernel.url, pid: process.pid, configFile }),
       () => server.close().closeAllConnections(),
       ...kernel.parts.map((part) => () => part.stop?.()),
       () => timers.stop(),

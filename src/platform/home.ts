@@ -80,7 +80,16 @@ export function recordNode(home: string, node: RunningNode): () => void {
 function nodeRecords(home: string): [file: string, node: RunningNode][] {
   const folder = join(home, "nodes");
   const names = existsSync(folder) ? readdirSync(folder).filter((name) => name.endsWith(".json")) : [];
-  return names.map((name) => [join(folder, name), JSON.parse(readFileSync(join(folder, name), "utf8")) as RunningNode]);
+  return names.flatMap((name): [string, RunningNode][] => {
+    const file = join(folder, name);
+    try {
+      return [[file, JSON.parse(readFileSync(file, "utf8")) as RunningNode]];
+    } catch (error) {
+      // Its node has stopped since the folder was listed.
+      if ((error as NodeJS.ErrnoException).code === "ENOENT") return [];
+      throw error;
+    }
+  });
 }
 
 export function runningNodes(home: string): RunningNode[] {
