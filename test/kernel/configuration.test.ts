@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
-import { readdirSync, statSync } from "node:fs";
+import { readdirSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { demoFeature } from "../support/demo-feature.ts";
 import { ON_SQLITE } from "../support/postgres.ts";
 import { makeProject, refusal, startProject } from "../support/project.ts";
@@ -83,6 +83,28 @@ test("approving an edit applies what was shown, and a later edit is a new item",
   expect((await refusal(node.operator.call("approve", { id: seen }))).code).toBe("conflict");
   await node.operator.call("approve", { id: swapped });
   expect(await (await node.agent("coder")).call("wipe")).toEqual({ done: "wipe" });
+});
+
+test("an edit that is applied while the node is still looking at it does not reach the inbox", async () => {
+  const { kernel, project, operator } = await startProject({ config: fileAllowing(""), ...demoFeature() });
+  const raised = [];
+  kernel.changes.on("inbox-new", (id) => void raised.push(id));
+  const { loader } = kernel;
+  vi.spyOn(loader, "compile").mockImplementationOnce(async (...given) => {
+    await operator.call("apply_config");
+    return loader.compile(...given);
+  });
+  project.configure(fileAllowing("look"));
+  await expect.poll(() => kernel.config.version).toBe(2);
+  project.configure(fileAllowing("wipe"));
+  await expect.poll(async () => JSON.stringify(await operator.call("list_inbox"))).toContain("[wipe]");
+  expect(raised).toHaveLength(1);
+});
+
+test("a node's record that has gone since its folder was listed stops no command", async () => {
+  const { project, url } = await startProject({ config: {} });
+  symlinkSync("gone", join(project.home, "nodes/1.json"));
+  expect((await project.cli(["url"])).stdout.trim()).toBe(url);
 });
 
 test("a detached node serves all worktrees of its project from one private folder, until it is stopped", async () => {

@@ -6,7 +6,7 @@ import { AmbitError } from "../../protocols/problem.ts";
 import { defineAction } from "../action.ts";
 import { type Config, snapshotDigest } from "../config/load.ts";
 import type { Snapshot } from "../config/settings.ts";
-import { diffSnapshots, storeSnapshot } from "../config/versions.ts";
+import { diffSnapshots, latestSnapshot, storeSnapshot } from "../config/versions.ts";
 import type { Feature, Finding, Kernel, Parts } from "../feature.ts";
 import { matchesAction } from "../identity/rules.ts";
 import { OPERATOR_READ, OPERATOR_RECORD, plainText } from "./common.ts";
@@ -105,6 +105,7 @@ function watcher(kernel: Kernel): () => Promise<void> {
   return async () => {
     const current = state();
     if (current === seen) return;
+    const { version } = kernel.config;
     const edit = await editOnDisk(kernel);
     if (!edit || edit instanceof AmbitError) {
       await kernel.commit((tx) => kernel.inbox.withdraw(tx, INBOX_KEY));
@@ -123,7 +124,10 @@ function watcher(kernel: Kernel): () => Promise<void> {
         reasons,
         data: edit.snapshot,
       };
-      await kernel.commit((tx) => kernel.inbox.raise(tx, item));
+      await kernel.commit(async (tx) => {
+        // An edit that was applied meanwhile needs no decision. The new version brings another look.
+        if ((await latestSnapshot(tx.db))?.version === version) await kernel.inbox.raise(tx, item);
+      });
     }
     seen = current;
   };
