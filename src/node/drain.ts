@@ -1,6 +1,6 @@
 import type { Server, ServerResponse } from "node:http";
 import { Server as Listener } from "node:net";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { Slots } from "../platform/slots.ts";
 
 /** With no request for this long, a proxy is taken to have turned to the other replicas. */
@@ -33,6 +33,8 @@ export function drainOf(server: Server): (graceMs: number) => Promise<void> {
     for (let left = Math.min(graceMs, MOST_MS); left > 0 && (heard || uploading()); left -= QUIET_MS) {
       heard = false;
       await sleep(QUIET_MS);
+      // After a stall, timers fire before the requests that came meanwhile are read.
+      await nextTurn();
     }
     server.closeIdleConnections();
   };
