@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { CHROMIUM, expectSound, openBrowser, openConsole, PHONE } from "../support/browser.ts";
 import { demoFeature } from "../support/demo-feature.ts";
-import { serveHttp } from "../support/http.ts";
+import { serveHttp, steadyPort } from "../support/http.ts";
 import { codeOf, filesystemServer, mcpOverHttp } from "../support/mcp.ts";
 import { makeProject, refusal, startProject } from "../support/project.ts";
 
@@ -181,7 +181,8 @@ browserTest("the timeline pages and filters, shows lineage, and a credential can
 
 browserTest("ambit open signs in once; the session survives a restart and reaches no other local server", async () => {
   const project = makeProject({ config: DEMO });
-  const first = await project.start();
+  const port = await steadyPort();
+  const first = await project.start({ port });
   const page = await openBrowser();
   await page.goto(first.url);
   await page.getByText("Sign in to Ambit").waitFor();
@@ -203,7 +204,7 @@ browserTest("ambit open signs in once; the session survives a restart and reache
 
   await first.stop(0);
   await page.getByText("Reconnecting").waitFor();
-  const second = await project.start({ port: Number(new URL(first.url).port) });
+  const second = await project.start({ port });
   await page.getByText("Live", { exact: true }).waitFor();
   project.configure({ ...DEMO, agents: { intruder: {} } });
   await page.locator(".line.added", { hasText: "intruder" }).waitFor();

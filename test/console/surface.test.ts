@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { demoFeature } from "../support/demo-feature.ts";
+import { steadyPort } from "../support/http.ts";
 import { onBothStores } from "../support/postgres.ts";
 import { makeProject, movableClock, refusal, startProject } from "../support/project.ts";
 
@@ -36,10 +37,10 @@ test("an agent gets neither a link, a session nor the event stream", async () =>
 
 test("a session outlasts a prompt restart, but not a time when another program could have held the port", async () => {
   const [project, clock] = [makeProject({ config }), movableClock()];
-  let node = await project.start({ now: clock.now });
+  const port = await steadyPort();
+  let node = await project.start({ now: clock.now, port });
   const survives = async (awayMs, samePort) => {
     const { token } = await (await signIn(await linkOf(node))).json();
-    const port = Number(new URL(node.url).port);
     await node.stop(0);
     clock.advance(awayMs);
     node = await project.start({ now: clock.now, port: samePort ? port : 0 });
@@ -48,7 +49,7 @@ test("a session outlasts a prompt restart, but not a time when another program c
       () => false,
     );
   };
-  expect([await survives(5000, true), await survives(0, false), await survives(61_000, true)]).toEqual([
+  expect([await survives(5000, true), await survives(61_000, true), await survives(0, false)]).toEqual([
     true,
     false,
     false,

@@ -5,6 +5,7 @@ import { createServer } from "node:http";
 import { toNodeHandler } from "@modelcontextprotocol/node";
 import { createMcpHandler, inputRequired, McpServer } from "@modelcontextprotocol/server";
 import { expect, onTestFinished, test } from "vitest";
+import { steadyPort } from "../support/http.ts";
 import { codeOf, ERAS, everythingServer, fixtureServer, mcpOverHttp, mcpOverStdio, textOf } from "../support/mcp.ts";
 import { makeProject, refusal } from "../support/project.ts";
 
@@ -43,13 +44,18 @@ async function listening(handler) {
 test("a missing, slow or crashed server affects no other, and a call that may have had an effect is not retried", async () => {
   const project = projectWith((fixture) => ({
     good: fixture(),
-    flaky: { ...fixture(), timeout: 1500 },
+    slow: { ...fixture(), timeout: 1500 },
+    flaky: fixture(),
     missing: { command: "no-such-program" },
     locked: fixture({ KEY: "${ABSENT}" }),
   }));
   const node = await project.start();
   const coder = await node.agent("coder");
-  const slow = refusal(coder.call("flaky__hang"));
+  // The short timeout also holds for its first listing, which may therefore take a second try.
+  await expect
+    .poll(() => node.operator.call("list_servers"))
+    .toContainEqual(expect.objectContaining({ name: "slow", state: "ready" }));
+  const slow = refusal(coder.call("slow__hang"));
   expect(await json(coder.call("good__count"))).toBe(1);
   expect((await slow).code).toBe("outcome_unknown");
   await expect.poll(project.calls).toContain("cancelled");
@@ -185,10 +191,7 @@ test.each([
   ["streamableHttp", "/mcp"],
   ["sse", "/sse"],
 ])("the official server over %s works, also after it has lost its session", async (kind, path) => {
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  const { port } = probe.address();
-  await new Promise((closed) => probe.close(closed));
+  const port = await steadyPort();
   const start = async () => {
     const child = spawn(process.execPath, [everythingServer().args[0], kind], { env: { PORT: port }, stdio: "ignore" });
     onTestFinished(() => void child.kill());

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { runningNodes } from "../../src/platform/home.ts";
 import { clientProject } from "../setup/support.ts";
+import { steadyPort } from "../support/http.ts";
 import { ERAS, fixtureServer, mcpOverStdio, textOf } from "../support/mcp.ts";
 import { ON_SQLITE } from "../support/postgres.ts";
 import { runHook } from "./support.ts";
@@ -66,7 +67,7 @@ test("the hook starts the node from its snapshot, and blocks with the reason whe
   expect(await runHook(project, before("one", "Glob"))).toMatchObject({ code: 0, stdout: "{}" });
   expect(await runHook(project, "not JSON")).toMatchObject({ code: 2, stdout: "" });
   await project.ambit("stop");
-  const stopped = await project.ambit("serve", "--detach", "--port", "0");
+  const stopped = await project.ambit("serve", "--detach", "--port", String(await steadyPort()));
   await project.ambit("stop");
   // As after a reboot: the old record is still there, and another program has its process id.
   const record = join(project.home, "nodes", `${new URL(stopped.url).port}.json`);
