@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import {
   codeOf,
@@ -114,11 +114,18 @@ describe.each(cases)("the official client in the %s era over %s", (era, transpor
     };
     const [first, second] = [await connectAs("first"), await connectAs("second")];
     const heard = [[], []];
-    await Promise.all(
-      [first, second].map((client, n) =>
-        client.call("fixture__steps", { label: `${n}` }, { onprogress: ({ message }) => heard[n].push(message) }),
+    // The calls end only once their progress is heard: the client drops a notice that it reads together with the result.
+    const stepped = node.project.path(`stepped-${era}-${transport}`);
+    const stepping = [first, second].map((client, n) =>
+      client.call(
+        "fixture__steps",
+        { label: `${n}`, file: stepped },
+        { onprogress: ({ message }) => heard[n].push(message) },
       ),
     );
+    await expect.poll(() => heard.flat()).toHaveLength(4);
+    writeFileSync(stepped, "");
+    await Promise.all(stepping);
     expect(heard).toEqual([
       ["0", "0"],
       ["1", "1"],

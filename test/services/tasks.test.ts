@@ -1,8 +1,8 @@
 import { chmodSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
-import { hasSandbox, makeRepository, soon, startTasks as start } from "../support/work.ts";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { hasSandbox, linesOf, makeRepository, soon, startTasks as start } from "../support/work.ts";
 
 test("commits a runner's work in its enclave, once the node's own check has passed", async () => {
   const { run, project } = await start();
@@ -31,14 +31,23 @@ test("a run gets none of the node's environment, and its output loses its secret
 });
 
 test("a runner that hangs is ended, its clean-up runs, and its half-done work is kept aside", async () => {
-  const { run, project } = await start();
-  const cleaned = join(project.root, "cleaned");
-  const task = await run({
-    prompt: "echo half >>work; sleep 600",
-    timeoutSeconds: 1.5,
+  const { add, ended, project } = await start();
+  const [begun, cleaned] = [join(project.root, "begun"), join(project.root, "cleaned")];
+  const timers = vi.spyOn(globalThis, "setTimeout");
+  onTestFinished(() => timers.mockRestore());
+  const id = await add({
+    prompt: `echo half >>work; echo x >>${begun}; sleep 600`,
+    timeoutSeconds: 543,
     attempts: 2,
     cleanup: { command: `echo x >>${cleaned}`, verify: `test -f ${cleaned}` },
   });
+  // Each attempt's time runs out once it hangs, however long it took to get there.
+  for (const attempt of [1, 2]) {
+    await soon(() => linesOf(begun)).toHaveLength(attempt);
+    const [timeIsUp] = timers.mock.calls.findLast(([, ms]) => ms === 543_000);
+    timeIsUp();
+  }
+  const task = await ended(id);
   expect(task).toMatchObject({ status: "failed", attempt: 2, error: { code: "timeout" } });
   expect(readFileSync(cleaned, "utf8")).toBe("x\nx\n");
   expect(project.git("show", `${project.git("for-each-ref", "--format=%(refname)", "refs/ambit/kept")}:work`)).toBe(

@@ -32,10 +32,10 @@ const tools = {
     return "released";
   },
   big: ({ bytes }) => "x".repeat(bytes),
-  steps({ label }, { progressToken }) {
+  steps({ label, file }, { progressToken }) {
     for (const progress of [1, 2])
       send({ method: "notifications/progress", params: { progressToken, progress, total: 2, message: label } });
-    return sleep(50, label);
+    return tools.until({ file });
   },
   async elicit({ message }) {
     const { result, error } = await ask("elicitation/create", {

@@ -1,10 +1,11 @@
 /** Follows a page of the manual as a reader would. "Tests" in docs/architecture.md gives the convention. */
-import { execFileSync, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import {
   existsSync,
   mkdirSync,
   mkdtempSync,
+  readdirSync,
   readFileSync,
   realpathSync,
   rmSync,
@@ -14,7 +15,7 @@ import {
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { expect, onTestFinished } from "vitest";
-import { isAlive } from "../../src/platform/home.ts";
+import { homeFor, isAlive, runningNodes } from "../../src/platform/home.ts";
 import { ROOT } from "./programs.ts";
 
 const PAGE_LIMIT_MS = 120_000;
@@ -76,12 +77,10 @@ function signal(pid, name) {
 }
 
 /** Detached nodes have left the shell's process group, but each has a record in its state folder. */
-async function stopNodes(root) {
-  const records = execFileSync("find", [root, "-regex", ".*/nodes/[0-9]*\\.json"], { encoding: "utf8" });
-  const pids = records
-    .split("\n")
-    .filter(Boolean)
-    .map((file) => JSON.parse(readFileSync(file, "utf8")).pid);
+async function stopNodes(root, env) {
+  const states = dirname(homeFor(root, env));
+  const homes = existsSync(states) ? readdirSync(states) : [];
+  const pids = homes.flatMap((name) => runningNodes(join(states, name))).map(({ pid }) => pid);
   for (const pid of pids) signal(pid, "SIGTERM");
   await expect.poll(() => pids.filter(isAlive)).toEqual([]);
 }
@@ -117,7 +116,7 @@ export async function play(steps) {
     timeout: PAGE_LIMIT_MS,
   });
   onTestFinished(async () => {
-    await stopNodes(root).finally(() => signal(-shell.pid, "SIGKILL"));
+    await stopNodes(root, env).finally(() => signal(-shell.pid, "SIGKILL"));
     rmSync(root, { recursive: true, force: true, maxRetries: 5 });
   });
   const [status, killedBy] = await once(shell, "exit");

@@ -30,6 +30,7 @@ onBothStores("kill -9 of the node", (storeEnv) => {
     }));
     let node = await project.serve();
     const id = await startPlan(node, tasks);
+    await soon(() => linesOf(starts)).not.toEqual([]);
     const startsWhenDone = new Map();
     const startsOf = (task) => linesOf(starts).filter((line) => line === task).length;
     const seed = Number(process.env.AMBIT_TEST_SEED ?? 6);
@@ -47,7 +48,9 @@ onBothStores("kill -9 of the node", (storeEnv) => {
     expect(project.git("rev-list", "--count", `main..${workflow.branch}`)).toBe("9");
     for (const [task, count] of startsWhenDone) expect(startsOf(task)).toBe(count);
     expect((await node.log({ action: "run_task", outcome: "unknown" })).length).toBeGreaterThan(0);
-    await soon(() => project.git("worktree", "list").split("\n")).toHaveLength(1);
+    // An enclave's branch goes after its folder, and fsck takes a ref that vanishes under it for a broken one.
+    await soon(() => node.operator.call("list_enclaves")).toEqual([]);
+    expect(project.git("worktree", "list").split("\n")).toHaveLength(1);
     project.git("fsck", "--no-dangling");
   }, 120_000);
 });
@@ -171,7 +174,7 @@ test("a pause lets runs finish and starts none; a run, an agent and a workflow c
   const hangs = (id, runner) => ({
     id,
     runner,
-    prompt: `echo ${id} >>${events}; touch ${id}; sleep 600`,
+    prompt: `touch ${id}; echo ${id} >>${events}; sleep 600`,
     cleanup: `echo clean ${id} >>${events}`,
   });
   const id = await startPlan(node, [

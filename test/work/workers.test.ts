@@ -133,7 +133,7 @@ describe.skipIf(!initdb)("workers", { timeout: 120_000 }, () => {
     await soon(() => linesOf(file("token-a"))).toHaveLength(1);
     await worker(machine("b"));
     // Frozen between two of its transactions, so that the test need not wait for PostgreSQL to end one.
-    const busy = "select 1 from pg_stat_activity where state like 'idle in transaction%' or wait_event_type = 'Lock'";
+    const busy = "select 1 from pg_stat_activity where xact_start is not null and pid <> pg_backend_pid()";
     await soon(async () => {
       frozen.kill("SIGSTOP");
       const free = (await postgres.query(busy)).rowCount === 0;
