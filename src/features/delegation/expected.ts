@@ -27,12 +27,20 @@ export function checkListed({ required_artifacts = [], media_type }: Expected, {
   if (missing) throw mismatch(`The receipt does not list ${missing} as ${media_type}.`);
 }
 
-/** A schema from outside can hold a pattern that never ends, or refer to itself for ever. Gives nothing then. */
+/**
+ * A schema from outside can hold a pattern that never ends, or refer to itself for ever. Gives nothing then.
+ * The time-out goes by the wall clock, so it stands only once the process has had the CPU for half of that time.
+ */
 function bounded<T>(run: () => T): T | undefined {
-  try {
-    return runInNewContext("run()", { run }, { timeout: SCHEMA_WITHIN_MS }) as T;
-  } catch {
-    return undefined;
+  const before = process.cpuUsage();
+  for (;;) {
+    try {
+      return runInNewContext("run()", { run }, { timeout: SCHEMA_WITHIN_MS }) as T;
+    } catch (error) {
+      const { user, system } = process.cpuUsage(before);
+      const timedOut = (error as NodeJS.ErrnoException).code === "ERR_SCRIPT_EXECUTION_TIMEOUT";
+      if (!timedOut || (user + system) / 1000 >= SCHEMA_WITHIN_MS / 2) return undefined;
+    }
   }
 }
 
