@@ -25,9 +25,10 @@ onBothStores("The outbox", (storeEnv) => {
     );
     await node.post("never", { expiresAt: Date.now() + 100 });
     expect(await node.post("soon", { key: "one" })).toBe(true);
-    await expect.poll(() => ended.toSorted()).toEqual(["failed never", "sent soon"]);
+    // The listeners run within the step that removes a message, so before it is committed.
+    await expect.poll(() => node.operator.call("list_outbox", {})).toEqual([]);
+    expect(ended.toSorted()).toEqual(["failed never", "sent soon"]);
     expect(tries).toEqual([tries[0], tries[0], tries[0]]);
-    expect(await node.operator.call("list_outbox", {})).toEqual([]);
   });
 });
 
