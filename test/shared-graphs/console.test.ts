@@ -42,7 +42,8 @@ test.skipIf(!CHROMIUM)(
       .getByRole("row", { name: /Chart.*Keep/ })
       .getByRole("button")
       .click();
-    await two.getByText("Concurrent values").waitFor({ state: "detached" });
+    // An edit that is typed before its page has seen the choice would be concurrent with it.
+    for (const page of [one, two]) await page.getByText("Concurrent values").waitFor({ state: "detached" });
     await box(two, "Chart").waitFor();
     expect((await contentOf(node.operator, id)).nodes.map(({ data }) => data.label)).toEqual(["<b>Tent</b>", "Chart"]);
 
