@@ -171,7 +171,12 @@ test.skipIf(!CHROMIUM)(
     const visitor = await openBrowser();
     await visitor.goto(`${lab.url}/blog`);
     await expectSound(visitor, "lab-blog");
-    await visitor.getByRole("link", { name: "Two milliseconds" }).click();
+    // A click ends when the new page begins, which may then be only partly parsed.
+    const follow = async (name) => {
+      await visitor.getByRole("link", { name }).click();
+      await visitor.waitForLoadState();
+    };
+    await follow("Two milliseconds");
     await visitor.getByRole("link", { name: "Evidence 3" }).click();
     expect(await visitor.locator(":target").innerText()).toContain(COLD);
     expect((await visitor.locator("main").innerText()).split(markup)).toHaveLength(4);
@@ -179,11 +184,11 @@ test.skipIf(!CHROMIUM)(
     const live = () => visitor.locator("img, body script, main b, [href^=javascript]").count();
     expect([await live(), await visitor.locator("script").count()]).toEqual([0, 0]);
     await expectSound(visitor, "lab-post");
-    await visitor.getByRole("link", { name: "Notebook" }).click();
+    await follow("Notebook");
     expect(await visitor.getByRole("status").innerText()).toMatch(/^live · \$0\.\d\d\/\$5\.00$/);
-    await visitor.getByRole("link", { name: "posts" }).click();
+    await follow("posts");
     await expectSound(visitor, "lab-notebook");
-    await visitor.getByRole("link", { name: "Is the latency claim backed?" }).click();
+    await follow("Is the latency claim backed?");
     expect(await visitor.locator("main").innerText()).toContain(markup);
     expect(await live()).toBe(0);
     await visitor.goto(`${lab.url}/lab#branch=${(await lab.branch()).id}`);

@@ -4,6 +4,14 @@ import { movableClock, refusal } from "../support/project.ts";
 import { ASSISTANT, CLAIM, driving, makeLab, QUICK, sitePage, soon, startLab } from "./support.ts";
 
 const DAY = 86_400_000;
+
+/** A clock at noon UTC, so that a day ends only when the test moves it. */
+function noon() {
+  const clock = movableClock();
+  clock.advance(1.5 * DAY - (clock.now() % DAY));
+  return clock;
+}
+
 const several =
   (count) =>
   ({ claims, existing }) => ({
@@ -44,8 +52,8 @@ test("after kill -9 in mid-research it resumes with its spend, and repeats no co
 });
 
 test("a pause and a spent cap outlast a restart, defer work, and leave chat open", async () => {
-  const made = await makeLab({ lab: { ...QUICK, authority: "gated" } });
-  let lab = driving(await made.project.start(), made);
+  const [made, { now }] = [await makeLab({ lab: { ...QUICK, authority: "gated" } }), noon()];
+  let lab = driving(await made.project.start({ now }), made);
   await lab.begin();
   await lab.sees("Weighed");
   const branch = await lab.branch();
@@ -53,7 +61,7 @@ test("a pause and a spent cap outlast a restart, defer work, and leave chat open
   await lab.operator.http("/lab/pause", { body: {} });
   expect((await lab.say(branch, "/activate")).confirmation).toMatch(/^Activated: .* \(event \d+\)/);
   await lab.stop(0);
-  lab = driving(await made.project.start(), made);
+  lab = driving(await made.project.start({ now }), made);
   await lab.operator.http("/chat", { body: { branch_id: branch.id, content: "Are you there?" } });
   await soon(async () => (await lab.branch()).messages.at(-1).text).toMatch(/one benchmark.*as of event \d+/s);
   expect([(await lab.call("get_status")).state, lab.inputs("sources")]).toEqual(["paused", []]);
@@ -62,7 +70,7 @@ test("a pause and a spent cap outlast a restart, defer work, and leave chat open
   await lab.say(branch, "/resume");
   await lab.sees("the lab's usdPerDay cap is reached");
   await lab.stop(0);
-  lab = driving(await made.project.start(), made);
+  lab = driving(await made.project.start({ now }), made);
   expect(await lab.call("get_status")).toMatchObject({ state: "live", usdCap: 0.001, calls: 2 });
   expect((await refusal(lab.call("set_budget", { amount_usd: 101 }))).code).toBe("invalid_input");
   await lab.call("set_budget", { amount_usd: 5 });
@@ -183,8 +191,11 @@ test("thin findings are pooled, notes are no evidence, and automatic drafts wait
 });
 
 test("the heartbeat needs nobody to look, ends a one-day cap, and digests live findings", async () => {
-  const clock = movableClock();
-  const lab = await startLab({ now: clock.now, lab: { ...QUICK, authority: "gated", digestMinFindings: 1 } });
+  const clock = noon();
+  const lab = await startLab({
+    now: clock.now,
+    lab: { ...QUICK, authority: "gated", heartbeat: "advance_branch", digestMinFindings: 1 },
+  });
   await lab.begin();
   await lab.sees("Weighed");
   await lab.call("set_budget", { amount_usd: 1, today_only: true });

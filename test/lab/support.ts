@@ -105,7 +105,8 @@ export async function makeLab({ steps = {}, lab = {}, config = {}, make = makePr
     models: { default: model.model("anthropic", { retries: 0 }) },
     approvals: { notify: false },
     ...config,
-    lab: { fetchDelaySeconds: 0, ...lab },
+    // The heartbeat would join in any test that ran over midnight UTC.
+    lab: { fetchDelaySeconds: 0, heartbeat: "off", ...lab },
   };
   const project = make({ config: settings, ...options });
   return {
