@@ -24,7 +24,11 @@ function processNode(name, next, previous, marks) {
   const roles = { partner: { allow: ["mark", "@capabilities"] } };
   const project = makeProject({ config: { roles, delegation: { capabilities, resendSeconds: 0.2, graceSeconds: 2 } } });
   let child;
-  const kill = () => (child.kill("SIGKILL") ? once(child, "exit") : undefined);
+  const kill = () => {
+    // Another test's server may be given its port.
+    node.url = undefined;
+    return child.kill("SIGKILL") ? once(child, "exit") : undefined;
+  };
   const node = {
     name,
     async start() {

@@ -7,6 +7,7 @@ import { FilesystemTransport } from "../../src/features/delegation/transports/fi
 import { sha256, signDocument, wireText } from "../../src/protocols/faw/documents.ts";
 import { draftDelegation } from "../../src/protocols/faw/draft.ts";
 import { FawIdentity } from "../../src/protocols/faw/identity.ts";
+import { cable } from "../support/cable.ts";
 import { demoFeature } from "../support/demo-feature.ts";
 import { pair, peersOf } from "../support/peers.ts";
 import { onBothStores } from "../support/postgres.ts";
@@ -27,7 +28,7 @@ async function startNode(delegation = {}, { staff, env, files, budget } = {}) {
     delegation: { resendSeconds: 0.3, ...delegation },
   };
   const project = makeProject({ config, env, files });
-  const start = async (port = 0) => ({ ...(await project.start({ features, port })), runs, config, start });
+  const start = async () => ({ ...(await project.start({ features })), runs, config, start });
   return start();
 }
 
@@ -87,13 +88,17 @@ onBothStores("Delegation", (storeEnv) => {
   });
 
   test("a held delegation outlasts a restart, and runs once a person approves", async () => {
-    const { beta, coder, ask } = await two(PUBLISHED, { staff: { ask: ["send"] }, env: await storeEnv() });
-    const { attemptId } = await ask("send", { ...ACTS, waitSeconds: 0 });
+    const alpha = await startNode();
+    let beta = await startNode({ capabilities: PUBLISHED }, { staff: { ask: ["send"] }, env: await storeEnv() });
+    await link(alpha, { ...beta, url: (await cable(() => beta.url)).url });
+    const coder = await alpha.agent("coder");
+    const { attemptId } = await coder.call("delegate", { peer: "beta", capability: "send", ...ACTS, waitSeconds: 0 });
     await expect.poll(async () => (await beta.operator.call("list_inbox", {})).length).toBe(1);
+    beta.url = undefined;
     await beta.stop();
-    const again = await beta.start(Number(new URL(beta.url).port));
-    const [{ id }] = await again.operator.call("list_inbox", {});
-    await again.operator.call("approve", { id });
+    beta = await beta.start();
+    const [{ id }] = await beta.operator.call("list_inbox", {});
+    await beta.operator.call("approve", { id });
     expect(await coder.call("await_delegation", { attemptId })).toMatchObject({
       status: "succeeded",
       result: { done: "send" },

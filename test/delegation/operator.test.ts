@@ -3,6 +3,7 @@ import { writeBundle } from "../../src/features/delegation/folder/bundle.ts";
 import { pruneAttempts } from "../../src/features/delegation/tables.ts";
 import { readDocument, signReceipt, unsuccessful, wireText } from "../../src/protocols/faw/documents.ts";
 import { FawIdentity } from "../../src/protocols/faw/identity.ts";
+import { cable } from "../support/cable.ts";
 import { pair } from "../support/peers.ts";
 import { startProject } from "../support/project.ts";
 
@@ -29,10 +30,11 @@ test("a private address that nobody confirmed, and a capability that no role all
 });
 
 test("a pending delegation says that its peer cannot be reached, and a result can be shown later", async () => {
-  const { alpha, beta } = await two();
+  const way = await cable(() => beta.url);
+  const { alpha, beta } = await two({ aGives: { url: way.url } });
   const done = await alpha.operator.call("delegate", LOOK);
   expect((await alpha.project.cli(["delegation", "wait", done.attemptId])).stdout).toMatch(/succeeded.*"alpha"/s);
-  await beta.stop(0);
+  way.set(false);
   const { attemptId } = await alpha.operator.call("delegate", { ...LOOK, waitSeconds: 0 });
   await expect
     .poll(() => alpha.operator.call("await_delegation", { attemptId, waitSeconds: 0 }))

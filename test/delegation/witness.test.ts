@@ -1,6 +1,7 @@
 import { cpSync, rmSync } from "node:fs";
 import { expect, test } from "vitest";
 import { verifyCosignature } from "../../src/protocols/cosignature.ts";
+import { cable } from "../support/cable.ts";
 import { pair } from "../support/peers.ts";
 import { ON_SQLITE, onBothStores } from "../support/postgres.ts";
 import { makeProject, refusal, startProject } from "../support/project.ts";
@@ -17,11 +18,11 @@ onBothStores("Witnessing", (storeEnv) => {
     const project = makeProject({ config: {}, env: ON_SQLITE });
     const witness = await startProject({ config: {}, env: await storeEnv() });
     let node = await project.start();
-    const port = Number(new URL(node.url).port);
-    await pair(witness, node);
+    const { url } = await cable(() => node.url);
+    await pair(witness, { ...node, url });
     await node.stop();
     cpSync(project.home, project.path("earlier"), { recursive: true });
-    node = await project.start({ port });
+    node = await project.start();
     const check = () => witness.operator.call("witness_peer", { peer: "beta" });
     await check();
     await grow(node, 10);
@@ -31,7 +32,7 @@ onBothStores("Witnessing", (storeEnv) => {
     await node.stop();
     rmSync(project.home, { recursive: true });
     cpSync(project.path("earlier"), project.home, { recursive: true });
-    node = await project.start({ port });
+    node = await project.start();
     await grow(node, entries);
     expect(await check()).toMatchObject({
       status: "rewritten",
@@ -53,15 +54,15 @@ test("a recorded restore is told from a rewrite, and cannot cover for one", asyn
   const project = makeProject({ config: {}, env: ON_SQLITE });
   const witness = await startProject({ config: {} });
   let node = await project.start();
-  const port = Number(new URL(node.url).port);
+  const { url } = await cable(() => node.url);
   const check = () => witness.operator.call("witness_peer", { peer: "beta" });
   const backUp = (folder) => project.cli(["backup", `../${folder}`]);
   async function restore(folder) {
     await node.stop();
     expect((await project.cli(["restore", `../${folder}`, "--replace"])).code).toBe(0);
-    node = await project.start({ port });
+    node = await project.start();
   }
-  await pair(witness, node);
+  await pair(witness, { ...node, url });
   await backUp("early");
   await grow(node, 3);
   const first = await check();

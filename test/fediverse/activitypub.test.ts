@@ -3,13 +3,14 @@ import { Announce, Follow, Undo } from "@fedify/vocab";
 import { expect, test } from "vitest";
 import { publications } from "../../dist/index.js";
 import { QUICK, SLUG, startLab } from "../lab/support.ts";
+import { cable } from "../support/cable.ts";
 import { serveHttp } from "../support/http.ts";
 import { pair } from "../support/peers.ts";
 import { onBothStores } from "../support/postgres.ts";
 import { makeProject, refusal, startProject } from "../support/project.ts";
 import { soon } from "../support/work.ts";
 import { KEYS, startNeighbour } from "./neighbour.ts";
-import { conversations, finding, portOf } from "./support.ts";
+import { conversations, finding } from "./support.ts";
 
 const ACTOR = "/ap/actors/node";
 const allowing = (neighbour, activitypub = {}) => ({ activitypub, network: { allow: [neighbour.host] } });
@@ -204,15 +205,21 @@ test("FederateContext travels by ActivityPub, between peers alone", async () => 
 
 test("kill -9 loses no follow, note or waiting delivery, and the key stays the same", async () => {
   const neighbour = await startNeighbour();
-  const project = makeProject({ config: allowing(neighbour) });
+  const front = await cable(() => node.url);
+  const project = makeProject({ config: { ...allowing(neighbour), server: { publicUrl: front.url } } });
   const node = await project.serve();
   neighbour.intercept = ({ method }) => method === "POST" && [503];
-  const { publicKey } = await get(node.url + ACTOR);
-  await neighbour.follow("ann", node);
-  await neighbour.write("ann", node, { content: "Precious", to: new URL(node.url + ACTOR) });
+  const { publicKey } = await get(front.url + ACTOR);
+  await neighbour.follow("ann", front);
+  await neighbour.write("ann", front, { content: "Precious", to: new URL(front.url + ACTOR) });
+  front.set(false);
   await node.stop("SIGKILL");
+
+  const again = await project.serve();
+  node.url = again.url;
+  front.set(true);
+  // No sooner, or the neighbour could not fetch the key for a post that was under way.
   neighbour.intercept = () => undefined;
-  const again = await project.serve(["--port", portOf(node)]);
   await soon(() => neighbour.got("Accept")).toHaveLength(1);
   expect([await followers(again), await conversations(again)]).toMatchObject([{ length: 1 }, [{ text: "Precious" }]]);
   expect((await get(again.url + ACTOR)).publicKey).toEqual(publicKey);

@@ -11,8 +11,6 @@ export async function conversations(node) {
 export const finding = async (node, subject) =>
   (await node.operator.call("doctor")).find((each) => each.subject === subject);
 
-export const portOf = (node) => new URL(node.url).port;
-
 /** Passes requests on to `relay.target`, and keeps each one's path and body. While `relay.down`, it answers 503. */
 export async function startRelay() {
   const relay = { seen: [], down: false };
@@ -21,8 +19,14 @@ export async function startRelay() {
     const body = await buffer(request);
     relay.seen.push({ path, body: body.toString() });
     if (relay.down) return response.writeHead(503).end();
-    const passed = await fetch(relay.target + path, { method, headers, body: method === "GET" ? undefined : body });
-    response.writeHead(passed.status).end(Buffer.from(await passed.arrayBuffer()));
+    try {
+      const passed = await fetch(relay.target + path, { method, headers, body: method === "GET" ? undefined : body });
+      const answer = Buffer.from(await passed.arrayBuffer());
+      response.writeHead(passed.status).end(answer);
+    } catch {
+      // The target was stopped meanwhile, as at the end of a test.
+      response.writeHead(502).end();
+    }
   });
   return Object.assign(relay, { url });
 }

@@ -1,43 +1,12 @@
 import { hash } from "node:crypto";
-import { once } from "node:events";
-import { connect, createServer } from "node:net";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import * as Y from "yjs";
+import { cable } from "../support/cable.ts";
 import { pair, peersOf } from "../support/peers.ts";
 import { initdb, startPostgres } from "../support/postgres.ts";
 import { makeProject, refusal, startProject } from "../support/project.ts";
 import { addEdge, addNode, config, contentOf, edit, files, PATIENCE, setData } from "./support.ts";
-
-/** A relay in front of a node, whose port outlasts the node's restarts, and which can be cut. */
-async function cable(urlOf) {
-  const sockets = new Set();
-  let up = true;
-  const server = createServer((near) => {
-    if (!up) return near.destroy();
-    const far = connect(new URL(urlOf()).port, "127.0.0.1");
-    for (const [one, other] of [
-      [near, far],
-      [far, near],
-    ]) {
-      sockets.add(one);
-      one
-        .on("error", () => {})
-        .on("close", () => other.destroy())
-        .pipe(other);
-    }
-  });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  const set = (state) => {
-    up = state;
-    if (!up) for (const socket of sockets) socket.destroy();
-  };
-  onTestFinished(() => {
-    set(false);
-    server.close();
-  });
-  return { url: `http://127.0.0.1:${server.address().port}`, set };
-}
 
 /** A home and its replicas. `connect(n, false)` cuts replica `n` off in both directions. */
 async function federation(count, description = {}, start = (project) => project.start()) {
@@ -87,6 +56,7 @@ test.each([1, 2])(
     for (const [n, { kind, at, one, other }] of fc.sample(step, { seed, numRuns: 160, unbiased: true }).entries()) {
       if (n % 50 === 49) {
         const victim = (seed + n) % 3;
+        nodes[victim].url = undefined;
         await nodes[victim].stop("SIGKILL");
         nodes[victim] = await nodes[victim].project.serve();
       }

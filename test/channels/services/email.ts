@@ -4,6 +4,7 @@ import { chmodSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { tmpdir, userInfo } from "node:os";
 import { join } from "node:path";
+import { createServer as createTlsServer } from "node:tls";
 import { ImapFlow } from "imapflow";
 import { simpleParser } from "mailparser";
 import { SMTPServer } from "smtp-server";
@@ -20,13 +21,12 @@ async function listening(server) {
   return server.address().port;
 }
 
-/** A Dovecot of its own, in a scratch folder. Gives its port and a logged-in client. */
-async function startDovecot(certificate, tls) {
+/** A Dovecot of its own, in a scratch folder. Gives its socket's path and a logged-in client. */
+async function startDovecot(certificate) {
   const folder = mkdtempSync(join(tmpdir(), "dovecot-"));
   chmodSync(folder, 0o777);
-  const probes = [createServer(), createServer()];
-  const [port, tlsPort] = await Promise.all(probes.map(listening));
-  await Promise.all(probes.map((probe) => once(probe.close(), "close")));
+  // A free port could be taken by another test before Dovecot had bound it.
+  const path = join(folder, "imap");
   const { uid, username } = userInfo();
   const [user, login] = uid === 0 ? ["dovecot", "dovenull"] : [username, username];
   const group = execFileSync("id", ["-gn", user], { encoding: "utf8" }).trim();
@@ -38,6 +38,7 @@ async function startDovecot(certificate, tls) {
     listen = 127.0.0.1
     ${certificate ? `ssl_cert = <${certificate.file}\nssl_key = <${certificate.file}` : "ssl = no"}
     auth_failure_delay = 0
+    disable_plaintext_auth = no
     first_valid_uid = 1
     default_internal_user = ${user}
     default_internal_group = ${group}
@@ -46,7 +47,7 @@ async function startDovecot(certificate, tls) {
     passdb {\n driver = static\n args = password=${PASSWORD}\n }
     userdb {\n driver = static\n args = uid=${user} gid=${group} home=${folder}\n }
     service anvil {\n chroot =\n unix_listener anvil-auth-penalty {\n mode = 0\n }\n }
-    service imap-login {\n chroot =\n inet_listener imap {\n port = ${port}\n }\n inet_listener imaps {\n port = ${certificate ? tlsPort : 0}\n }\n }
+    service imap-login {\n chroot =\n unix_listener ${path} {\n mode = 0666\n }\n inet_listener imap {\n port = 0\n }\n inet_listener imaps {\n port = 0\n }\n }
   `;
   writeFileSync(join(folder, "dovecot.conf"), settings);
   const child = spawn(DOVECOT, ["-F", "-c", join(folder, "dovecot.conf")], { stdio: "inherit", detached: true });
@@ -62,8 +63,7 @@ async function startDovecot(certificate, tls) {
   await expect
     .poll(() => {
       client = new ImapFlow({
-        host: "127.0.0.1",
-        port,
+        tls: { path },
         doSTARTTLS: false,
         auth: { user: ADDRESS, pass: PASSWORD },
         logger: false,
@@ -71,7 +71,7 @@ async function startDovecot(certificate, tls) {
       return client.on("error", () => {}).connect();
     })
     .toBeUndefined();
-  return { port: tls === "implicit" ? tlsPort : port, client };
+  return { path, client };
 }
 
 /** A key and a self-signed certificate for 127.0.0.1, in one file. */
@@ -90,13 +90,16 @@ function makeCertificate() {
 /** Real IMAP and SMTP servers. The node reaches Dovecot through a relay, so that its socket can be cut. */
 export async function email(tls = "none") {
   const certificate = tls === "none" ? undefined : makeCertificate();
-  const dovecot = await startDovecot(certificate, tls);
+  const dovecot = await startDovecot(certificate);
   const sockets = new Set();
-  const relay = createServer((near) => {
-    const far = connect(dovecot.port, "127.0.0.1");
+  const pass = (near) => {
+    const far = connect(dovecot.path);
     for (const socket of [near, far]) sockets.add(socket.on("error", () => {}));
     near.pipe(far).pipe(near);
-  });
+  };
+  // On a Unix socket Dovecot has only STARTTLS.
+  const relay =
+    tls === "implicit" ? createTlsServer({ key: certificate.pem, cert: certificate.pem }, pass) : createServer(pass);
   const refusal = (responseCode, message) => Object.assign(new Error(message), { responseCode });
   const smtp = new SMTPServer({
     ...(certificate
