@@ -2,13 +2,24 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { onTestFinished } from "vitest";
 
+/** Lets a handler fail to read a request whose sender was killed or cut off. Any other failure still fails the run. */
+export const unlessAborted = (handler) => async (request, response) => {
+  try {
+    await handler(request, response);
+  } catch (error) {
+    if (!request.readableAborted) throw error;
+  }
+};
+
 /** An HTTP server on loopback, closed when the test ends. `requests` lists what reached it. */
 export async function serveHttp(handler) {
   const requests = [];
-  const server = createServer((request, response) => {
-    requests.push(request);
-    handler(request, response);
-  });
+  const server = createServer(
+    unlessAborted((request, response) => {
+      requests.push(request);
+      return handler(request, response);
+    }),
+  );
   await once(server.listen(0, "127.0.0.1"), "listening");
   const close = () => server.close().closeAllConnections();
   onTestFinished(close);

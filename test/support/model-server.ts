@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
+import { unlessAborted } from "./http.ts";
 
 const textOf = (content) =>
   typeof content === "string"
@@ -99,7 +100,7 @@ const APIS = { "/v1/messages": anthropicEvents, "/v1/chat/completions": chatEven
  */
 export async function startModelServer(script, { cleanUp = onTestFinished } = {}) {
   const requests = [];
-  const server = createServer(async (incoming, response) => {
+  const answer = async (incoming, response) => {
     const path = incoming.url.split("?")[0];
     if (incoming.method !== "POST" || !APIS[path]) return response.writeHead(404).end();
     const request = describe(path, incoming.headers, await json(incoming));
@@ -126,7 +127,8 @@ export async function startModelServer(script, { cleanUp = onTestFinished } = {}
     response.writeHead(200, { "content-type": "text/event-stream" });
     if (reply.cut) return response.write(frames.slice(0, -2).join(""), () => response.destroy());
     response.end(frames.join("") + (APIS[path] === chatEvents ? "data: [DONE]\n\n" : ""));
-  });
+  };
+  const server = createServer(unlessAborted(answer));
   await once(server.listen(0, "127.0.0.1"), "listening");
   cleanUp(() => void server.close().closeAllConnections());
   const url = `http://127.0.0.1:${server.address().port}/v1`;

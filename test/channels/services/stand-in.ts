@@ -3,13 +3,14 @@ import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 import { WebSocketServer } from "ws";
+import { unlessAborted } from "../../support/http.ts";
 
 /**
  * The part that the chat stand-ins share: JSON over HTTP, WebSockets, and faults on demand.
  * `route` gives `[status, body, headers]`. `sent` lists what the node posted, as `{ room, text, raw }`.
  */
 export async function standIn(route, onSocket) {
-  const server = createServer(async (request, response) => {
+  const serve = async (request, response) => {
     const raw = await text(request);
     const isForm = request.headers["content-type"]?.includes("urlencoded");
     const body = isForm ? Object.fromEntries(new URLSearchParams(raw)) : raw && JSON.parse(raw);
@@ -22,7 +23,8 @@ export async function standIn(route, onSocket) {
       body,
     });
     response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify(answer));
-  });
+  };
+  const server = createServer(unlessAborted(serve));
   const sockets = new WebSocketServer({ server }).on("connection", (socket) => onSocket(socket));
   await once(server.listen(0, "127.0.0.1"), "listening");
   let reads = 0;
