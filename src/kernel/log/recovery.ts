@@ -3,7 +3,7 @@ import { hostname } from "node:os";
 import { isAlive } from "../../platform/home.ts";
 import { shortId } from "../../platform/ids.ts";
 import { Slots } from "../../platform/slots.ts";
-import type { Store, Tables } from "../../platform/store/store.ts";
+import type { Db, Store, Tables } from "../../platform/store/store.ts";
 import type { Committer, Step, Tx } from "./committer.ts";
 import { callOf, type Entry } from "./entry.ts";
 
@@ -88,12 +88,14 @@ async function isOpen({ db }: Tx, call: string): Promise<boolean> {
   return entries.sort((a, b) => a.idx - b.idx).at(-1)?.outcome === "started";
 }
 
-async function bury(tx: Tx, dead: { id: string; open_from: number }): Promise<void> {
-  const unfinished = await tx.db
+/** The `started` entries, from this index on, that have no outcome yet: all, or those of some actions. */
+export async function openCalls(db: Db, from: number, actions?: readonly string[]): Promise<Entry[]> {
+  const unfinished = await db
     .selectFrom("log as started")
     .select("body")
-    .where("idx", ">=", dead.open_from)
+    .where("idx", ">=", from)
     .where("outcome", "=", "started")
+    .$if(actions !== undefined, (query) => query.where("action", "in", actions ?? []))
     .where(({ not, exists, selectFrom }) =>
       not(
         exists(
@@ -105,7 +107,11 @@ async function bury(tx: Tx, dead: { id: string; open_from: number }): Promise<vo
       ),
     )
     .execute();
-  for (const entry of unfinished.map((row) => JSON.parse(row.body) as Entry)) {
+  return unfinished.map((row) => JSON.parse(row.body) as Entry);
+}
+
+async function bury(tx: Tx, dead: { id: string; open_from: number }): Promise<void> {
+  for (const entry of await openCalls(tx.db, dead.open_from)) {
     if (entry.process !== dead.id) continue;
     tx.append({ ...entry, id: callOf(entry.id), outcome: "unknown", code: "outcome_unknown", process: undefined });
   }

@@ -9,6 +9,7 @@ import type { Tx } from "../../kernel/log/committer.ts";
 import { Cancellation } from "../../platform/cancellation.ts";
 import { AmbitError } from "../../protocols/problem.ts";
 import { modelError } from "./failures.ts";
+import { Holds, NODE_ACCOUNT } from "./holds.ts";
 import type { TokenUsage } from "./messages.ts";
 import { type Spend, spendOf } from "./prices.ts";
 import { type ModelConfig, modelSettings } from "./settings.ts";
@@ -36,6 +37,8 @@ const OUTPUT_A_MINUTE = 8192;
 const BYTES_A_TOKEN = 3;
 /** A budget that has room again this soon is waited for. */
 const SHORT_WAIT_SECONDS = 65;
+/** Another replica's settlement raises no event here, so a waiting request looks this often. */
+const LOOK_SECONDS = 1;
 
 const isOverBudget = (error: unknown): error is AmbitError =>
   error instanceof AmbitError && error.code === "budget_exceeded";
@@ -43,8 +46,8 @@ const isOverBudget = (error: unknown): error is AmbitError =>
 export class Meter {
   readonly #kernel: Kernel;
   readonly #events = new EventEmitter().setMaxListeners(0);
-  /** By trace id, the accounts of each call that holds a reservation and has not settled it. */
-  readonly #holding = new Map<string, readonly Account[]>();
+  /** The trace ids of this replica's calls that hold a reservation and have not settled it. */
+  readonly #holding = new Set<string>();
   readonly #bounds = new TokenBounds();
   /** The calls that wait to be sent. Only the first may go, so that small ones cannot starve a large one. */
   readonly #line = new Set<Call>();
@@ -62,12 +65,12 @@ export class Meter {
   /** The node's dollar caps. A model action gives this as one of its `accounts`. */
   account(): Account {
     const { usdPerHour, usdPerDay } = this.#kernel.config.read(modelSettings).modelLimits;
-    return { id: "models", budget: { usdPerHour, ...(usdPerDay !== undefined && { usdPerDay }) } };
+    return { id: NODE_ACCOUNT, budget: { usdPerHour, ...(usdPerDay !== undefined && { usdPerDay }) } };
   }
 
   rateAccount(): Account {
     const { tokensPerMinute } = this.#kernel.config.read(modelSettings).modelLimits;
-    return { id: "models", budget: { tokensPerMinute } };
+    return { id: NODE_ACCOUNT, budget: { tokensPerMinute } };
   }
 
   /** The most input tokens, cached or not, in a request of so many bytes. */
@@ -76,28 +79,45 @@ export class Meter {
   }
 
   /**
-   * Calls a model action through the gate. Calls in flight hold their ceilings and give most of them back, so a
-   * refusal for budget stands only once none is left, and the window will not have room within about a minute.
+   * Calls a model action through the gate. Calls in flight, on any replica, hold their ceilings and give most of them
+   * back, so a refusal for budget stands only once none is left, and the window will not have room within about a minute.
    */
   async pass(request: Request): Promise<Outcome> {
     const { cancellation = new Cancellation() } = request;
     for (;;) {
-      const settlements = this.#settlements;
+      const since = this.#kernel.committer.head.size;
       const outcome = await this.#kernel.gate.call(request);
       if (outcome.ok || !isOverBudget(outcome.error)) return outcome;
-      if (settlements !== this.#settlements) continue;
-      const seconds = Number(outcome.error.details.retryAfterSeconds);
-      const rule = String(outcome.error.details.rule);
-      const held = [...this.#holding.values()].flat().some(({ id }) => rule.startsWith(`budget:${id}:`));
-      if (!held && !(seconds <= SHORT_WAIT_SECONDS)) return outcome;
-      await this.#nextSettlement(cancellation, Math.min(seconds || SHORT_WAIT_SECONDS, SHORT_WAIT_SECONDS));
+      // If the store cannot be read, the gate says so on the next attempt.
+      if (!(await this.#mayHaveRoom(outcome.error, since, cancellation).catch(() => true))) return outcome;
     }
+  }
+
+  /** Waits until the budget behind a refusal is worth another attempt. Gives false, at once, if the refusal stands. */
+  async #mayHaveRoom({ details }: AmbitError, since: number, cancellation: Cancellation): Promise<boolean> {
+    const { catalog, now } = this.#kernel;
+    const actions = catalog.all().filter((action) => action.group === "models" && action.effect === "act");
+    const holds = new Holds(
+      this.#kernel,
+      actions.map(({ name }) => name),
+      String(details.rule),
+      since,
+    );
+    const seconds = Number(details.retryAfterSeconds);
+    if (!(seconds <= SHORT_WAIT_SECONDS || (await holds.anyOpen()))) return holds.anySettled();
+    const until = now() + Math.min(seconds || SHORT_WAIT_SECONDS, SHORT_WAIT_SECONDS) * 1000;
+    while (now() < until && !cancellation.cancelled) {
+      const settlements = this.#settlements;
+      if (await holds.anySettled()) break;
+      if (settlements === this.#settlements) await this.#nextSettlement(cancellation, LOOK_SECONDS);
+    }
+    return true;
   }
 
   /** For a model action's handler: waits for a place and for room in the rate, runs `send`, and settles the cost. */
   async fly<T>(call: Call, plan: FlightPlan, send: (flight: Flight) => Promise<T>): Promise<T> {
     const { model, ceiling, outputLimit } = plan;
-    this.#holding.set(call.id, [this.account(), ...call.caller.accounts]);
+    this.#holding.add(call.id);
     call.settle({ tokens: 0, usd: 0 });
     const input = this.#bounds.of(plan, this.#kernel.now());
     const hold = await this.#board(call, input.tokens, Math.min(outputLimit, OUTPUT_A_MINUTE));
@@ -135,7 +155,7 @@ export class Meter {
           this.#flying++;
           return hold;
         }
-        await this.#nextSettlement(call.cancellation, mayGo ? 1 : SHORT_WAIT_SECONDS);
+        await this.#nextSettlement(call.cancellation, mayGo ? LOOK_SECONDS : SHORT_WAIT_SECONDS);
       }
       throw new AmbitError("cancelled", "The model call was cancelled.");
     } finally {
