@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { z } from "../../dist/index.js";
-import { makeProject, movableClock, refusal } from "../support/project.ts";
-import { hello, startWithModel } from "./support.ts";
+import { makeProject, refusal } from "../support/project.ts";
+import { heldReplies, hello, startWithModel, stillClock } from "./support.ts";
 
 const used = async (node) =>
   Object.fromEntries((await node.operator.call("list_models")).limits.map(({ name, used }) => [name, used]));
@@ -158,87 +158,78 @@ test.each([
   expect(most).toBeLessThanOrEqual(4);
 });
 
-test("an unpriced model waits at the node's token rate until the window has room", async () => {
-  let offset = 0;
-  const { models, asker, server } = await startWithModel([{ text: "Hi", usage: { input: 900, output: 100 } }], {
-    provider: "compatible",
-    config: { modelLimits: { tokensPerMinute: 1000 } },
-    now: () => Date.now() + offset,
+/** A node with a still clock, whose provider answers only once the test has counted the requests in flight. */
+async function startAtRate(provider, config) {
+  const clock = stillClock();
+  let replies;
+  const { node, models, asker, server } = await startWithModel(() => replies.script(), {
+    provider,
+    config,
+    now: clock.now,
   });
-  const run = await asker();
-  await models.ask(run, hello);
-  const second = models.ask(run, hello);
-  expect(await Promise.race([second, new Promise((resolve) => setTimeout(resolve, 300, "waiting"))])).toBe("waiting");
-  offset = 62_000;
-  await second;
-  expect(server.requests).toHaveLength(2);
+  let asked = 0;
+  /** Resolves once just so many requests have been sent, and each other one has had its turn to be. */
+  const expectSent = async (count) => {
+    await expect.poll(() => server.requests.length).toBeGreaterThanOrEqual(count);
+    // Each call in the line takes one commit to try for the rate.
+    for (let turn = 0; turn < asked; turn++) await node.kernel.commit(() => {});
+    expect(server.requests).toHaveLength(count);
+  };
+  /** Sends these prompts at once, each from its own run. Resolves once the gate has admitted them all. */
+  const askAll = async (prompts, usage) => {
+    replies = heldReplies({ text: "Hi", usage });
+    const answers = [];
+    const ended = Promise.all(prompts.map(async (prompt) => answers.push(await models.ask(await asker(), prompt))));
+    asked += prompts.length;
+    await expect.poll(() => node.log({ action: "model_call", outcome: "started" })).toHaveLength(asked);
+    return { answers, ended, release: replies.release };
+  };
+  /** Checks that the prompts go one at a time, and that only so many go before the minute is over. */
+  const expectInTurn = async (prompts, usage, inOneMinute) => {
+    const before = server.requests.length;
+    const { answers, ended, release } = await askAll(prompts, usage);
+    await expectSent(before + 1);
+    release();
+    await expect.poll(() => answers.length).toBeGreaterThanOrEqual(inOneMinute);
+    await expectSent(before + inOneMinute);
+    const uncached = usage.input - (usage.cached ?? 0) + usage.output;
+    expect((await used(node)).tokensPerMinute).toBe(inOneMinute * uncached);
+    if (inOneMinute < prompts.length) clock.advance(62_000);
+    await ended;
+    expect(server.requests).toHaveLength(before + prompts.length);
+  };
+  return { clock, askAll, expectSent, expectInTurn };
+}
+
+const saying = (...texts) => ({ messages: texts.map((text) => ({ role: "user", text })) });
+
+test("an unpriced model waits at the node's token rate until the window has room", async () => {
+  const { expectInTurn } = await startAtRate("compatible", { modelLimits: { tokensPerMinute: 1000 } });
+  await expectInTurn([hello, hello], { input: 900, output: 100 }, 1);
 });
 
 test("large requests in flight together do not pass the node's token rate", async () => {
-  let offset = 0;
-  const reply = () =>
-    new Promise((resolve) => setTimeout(resolve, 50, { text: "Hi", usage: { input: 40_000, output: 1 } }));
-  const { models, asker, server } = await startWithModel(reply, {
-    provider: "compatible",
-    now: () => Date.now() + offset,
-  });
-  const large = { messages: [{ role: "user", text: "word ".repeat(28_000) }] };
-  const runs = await Promise.all([asker(), asker(), asker()]);
-  let answered = 0;
-  const asked = runs.map((run) => models.ask(run, large).then(() => answered++));
-  await expect.poll(() => answered, { timeout: 20_000 }).toBeGreaterThanOrEqual(2);
-  expect(server.requests).toHaveLength(2);
-  offset = 62_000;
-  await Promise.all(asked);
+  const { expectInTurn } = await startAtRate("compatible");
+  await expectInTurn(Array(3).fill(saying("word ".repeat(28_000))), { input: 40_000, output: 1 }, 2);
 });
 
-/** Sends these prompts at once, each from its own run. Gives how many reach the provider before the minute is over. */
-async function sentInOneMinute({ models, asker, server }, clock, prompts, atLeast) {
-  const before = server.requests.length;
-  let answered = 0;
-  const asked = prompts.map(async (prompt) => {
-    await models.ask(await asker(), prompt);
-    answered++;
-  });
-  await expect.poll(() => answered, { timeout: 20_000 }).toBeGreaterThanOrEqual(atLeast);
-  const sent = server.requests.length - before;
-  const minutes = setInterval(() => clock.advance(62_000), 100);
-  await Promise.all(asked).finally(() => clearInterval(minutes));
-  return sent;
-}
-
-const slowly = (usage) => new Promise((resolve) => setTimeout(resolve, 300, { text: "Hi", usage }));
-
 test("text with a token to each byte does not pass the rate", async () => {
-  const clock = movableClock();
-  const setUp = await startWithModel(() => slowly({ input: 60_000, output: 1 }), {
-    provider: "compatible",
-    now: clock.now,
-  });
-  const dense = ["1", "2"].map((digit) => ({ messages: [{ role: "user", text: digit.repeat(60_000) }] }));
-  expect(await sentInOneMinute(setUp, clock, dense, 1)).toBe(1);
+  const { expectInTurn } = await startAtRate("compatible");
+  const dense = ["1", "2"].map((digit) => saying(digit.repeat(60_000)));
+  await expectInTurn(dense, { input: 60_000, output: 1 }, 1);
 });
 
 test("long conversations go side by side while they are cached, and in turn once the cache has lapsed", async () => {
-  const clock = movableClock();
-  let [usage, together, most] = [{ input: 60_000, cached: 59_000, output: 1 }, 0, 0];
-  const reply = () => {
-    most = Math.max(most, ++together);
-    return slowly(usage).finally(() => together--);
-  };
-  const setUp = await startWithModel(reply, { provider: "openai", now: clock.now });
-  const turns = (count) =>
-    ["one ", "two "].map((word) => ({
-      messages: [word.repeat(60_000), "More", "More"].slice(0, count).map((text) => ({ role: "user", text })),
-    }));
-  const askAll = (prompts) => Promise.all(prompts.map(async (prompt) => setUp.models.ask(await setUp.asker(), prompt)));
-  await askAll(turns(1));
-  expect(most).toBe(1);
-  await askAll(turns(2));
-  expect(most).toBe(2);
+  const { clock, askAll, expectSent, expectInTurn } = await startAtRate("openai");
+  const turns = (...more) => ["one ", "two "].map((word) => saying(word.repeat(60_000), ...more));
+  const cached = { input: 60_000, cached: 59_000, output: 1 };
+  await expectInTurn(turns(), cached, 2);
+  const { ended, release } = await askAll(turns("More"), cached);
+  await expectSent(4);
+  release();
+  await ended;
   clock.advance(600_000);
-  usage = { input: 60_000, output: 1 };
-  expect(await sentInOneMinute(setUp, clock, turns(3), 1)).toBe(1);
+  await expectInTurn(turns("More", "More"), { input: 60_000, output: 1 }, 1);
 });
 
 test("a dollar cap binds a hosted model that the price table does not know", async () => {
