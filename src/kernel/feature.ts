@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
 import type { Migrations } from "../platform/store/migrate.ts";
+import type { Store } from "../platform/store/store.ts";
 import type { Action } from "./action.ts";
 import type { Config, ConfigLoader } from "./config/load.ts";
 import type { Settings } from "./config/settings.ts";
@@ -81,6 +82,8 @@ export interface Feature<Api = unknown> {
   readonly name: string;
   readonly settings?: Settings;
   readonly migrations?: Migrations;
+  /** Runs before any migration, and only reads. It throws `newer_store` if a library's own tables are too new. */
+  checkStore?(store: Store): Promise<void>;
   /** Only wires things up. Work belongs in `start`, and heavy libraries load on first use. */
   create(kernel: Kernel): Parts & { readonly api?: Api };
 }

@@ -13,6 +13,7 @@ export async function assemble(
   diagnostics: Diagnostics,
 ): Promise<{ kernel: Kernel; timers: Timers }> {
   const loader = configLoader(features);
+  for (const feature of features) await feature.checkStore?.(world.store);
   const core = await bootCore(world, loader, Object.assign({}, ...features.map((feature) => feature.migrations)));
   const timers = new Timers(world.logger);
   const created = new Map<Feature, Parts & { api?: unknown }>();

@@ -3,7 +3,7 @@ import type { Tx } from "../../kernel/log/committer.ts";
 import { embeddedEngine } from "./embedded.ts";
 import type { Engine } from "./engine.ts";
 import { CONTROLS, type JobKind, type Queue } from "./job.ts";
-import { PgBossEngine } from "./pg-boss.ts";
+import { PgBossEngine, refuseNewerSchema } from "./pg-boss.ts";
 import { CANCELLED_TOPIC, JOBS_TOPIC, queueOf } from "./queue.ts";
 import { jobMigrations, NOBODY } from "./table.ts";
 import { Worker } from "./worker.ts";
@@ -41,6 +41,9 @@ async function takeOver(tx: Tx, engine: Engine): Promise<void> {
 export const jobs: Feature<Jobs> = {
   name: "jobs",
   migrations: jobMigrations,
+  async checkStore({ dialect, db }) {
+    if (dialect === "postgres") await refuseNewerSchema(db);
+  },
   create(kernel) {
     const engine = kernel.store.dialect === "postgres" ? new PgBossEngine(kernel.store) : embeddedEngine;
     const workers = new Map<string, Worker>();

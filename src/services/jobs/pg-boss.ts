@@ -1,3 +1,4 @@
+import { createRequire } from "node:module";
 import { CompiledQuery, sql } from "kysely";
 import type PgBoss from "pg-boss";
 import type { Tx } from "../../kernel/log/committer.ts";
@@ -37,12 +38,31 @@ async function indexByAge(db: Db, schema: string): Promise<void> {
   );
 }
 
+async function schemaOf(db: Db): Promise<string> {
+  const { rows } = await sql<{ name: string }>`select lower(current_schema()) as name`.execute(db);
+  return `pgboss_${rows[0]?.name}`;
+}
+
+/** pg-boss migrates an older schema of its own, but would run on a newer one. */
+export async function refuseNewerSchema(db: Db): Promise<void> {
+  const schema = await schemaOf(db);
+  const installed = sql`select from information_schema.tables where table_schema = ${schema} and table_name = 'version'`;
+  if ((await installed.execute(db)).rows.length === 0) return;
+  const { schema: known } = createRequire(import.meta.url)("pg-boss/version.json") as { schema: number };
+  const newer = sql<{ version: number }>`select version from ${sql.id(schema, "version")} where version > ${known}`;
+  const [found] = (await newer.execute(db)).rows;
+  if (!found) return;
+  throw new AmbitError(
+    "newer_store",
+    `The database is from a newer Ambit (${schema} is at version ${found.version}, and this one knows ${known}). Upgrade Ambit.`,
+  );
+}
+
 /** Makes or upgrades pg-boss's schema, one replica at a time. It runs its own transactions, so the lock is held beside them. */
 async function install(store: Store): Promise<(db: Db) => PgBoss> {
   const { default: Boss } = await import("pg-boss");
-  const { rows } = await sql<{ name: string }>`select lower(current_schema()) as name`.execute(store.db);
   // Its supervisor would take a job from a live process once a fixed time had passed, and some jobs run for days.
-  const options = { schema: `pgboss_${rows[0]?.name}`, supervise: false, schedule: false };
+  const options = { schema: await schemaOf(store.db), supervise: false, schedule: false };
   const bossOn = (db: Db): PgBoss => new Boss({ ...options, db: through(db) });
   await store.transaction(async (db) => {
     await sql`select pg_advisory_xact_lock(${INSTALL_LOCK})`.execute(db);
