@@ -1,6 +1,7 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
+import PgBoss from "pg-boss";
 import { Client } from "undici";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { demoFeature } from "../support/demo-feature.ts";
@@ -71,44 +72,111 @@ describe.skipIf(!initdb)("replicas on PostgreSQL", () => {
     }
   });
 
-  test("a database from a newer version is refused untouched", async () => {
+  test.each([
+    "insert into migrations values ('future-1', 0)",
+    "update pgboss_public.version set version = version + 1",
+  ])("a database from a newer version is refused untouched: %s", async (upgrade) => {
     const project = await newProject();
     await (await project.start()).stop();
     const url = project.env.AMBIT_DATABASE_URL;
-    await postgres.query("insert into migrations values ('future-1', 0)", url);
+    await postgres.query(upgrade, url);
     const contents = async () => (await postgres.query("select database_to_xml(true, false, '')", url)).rows;
     const before = await contents();
-    expect((await refusal(project.start())).code).toBe("newer_store");
+    const features = [{ name: "added", migrations: { "added-1": async () => {} }, create: () => ({}) }];
+    expect((await refusal(project.start({ features }))).code).toBe("newer_store");
     expect(await contents()).toEqual(before);
   });
 
-  test("a database that falls silent is given up, and reached again", async () => {
-    const database = new URL(await postgres.newDatabase());
-    const sockets = [];
-    let silent = false;
-    const network = createServer((near) => {
-      const far = connect(`${database.searchParams.get("host")}/.s.PGSQL.5432`);
-      for (const socket of [near, far]) sockets.push(socket.on("error", () => {}));
-      if (!silent) near.pipe(far).pipe(near);
-    });
-    await once(network.listen(0, "127.0.0.1"), "listening");
-    onTestFinished(() => void network.close());
-    const AMBIT_DATABASE_URL = `postgresql://ambit@127.0.0.1:${network.address().port}${database.pathname}`;
-    const node = await makeProject({ config, env: { AMBIT_DATABASE_URL } }).start(demoFeature());
-    const agent = await node.agent("coder");
-    const health = async () => (await fetch(`${node.url}/health`)).status;
-    await agent.call("send");
+  test("an older schema of pg-boss is migrated", async () => {
+    const project = await newProject();
+    await (await project.start()).stop();
+    const url = project.env.AMBIT_DATABASE_URL;
+    const version = async () =>
+      (await postgres.query("select version from pgboss_public.version", url)).rows[0].version;
+    const current = await version();
+    await postgres.query(PgBoss.getRollbackPlans("pgboss_public"), url);
+    expect(await version()).toBeLessThan(current);
+    await project.start();
+    expect(await version()).toBe(current);
+  });
 
-    silent = true;
-    const lost = sockets.splice(0);
-    for (const socket of lost) socket.unpipe();
+  /** A way to the project's database that can fall silent: nothing passes, and neither end is told. */
+  async function startLink(project) {
+    const database = new URL(project.env.AMBIT_DATABASE_URL);
+    const open = [];
+    let silent = false;
+    const server = createServer((near) => {
+      const far = connect(`${database.searchParams.get("host")}/.s.PGSQL.5432`);
+      const connection = { near, far };
+      open.push(connection);
+      for (const socket of [near, far]) socket.on("error", () => {});
+      if (silent) return;
+      near.on("data", (bytes) => (connection.listens ||= bytes.includes("listen ambit_changes")));
+      near.pipe(far).pipe(near);
+    });
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void server.close());
+    return {
+      env: {
+        ...project.env,
+        AMBIT_DATABASE_URL: `postgresql://ambit@127.0.0.1:${server.address().port}${database.pathname}`,
+      },
+      listener: () => open.findLast(({ listens }) => listens)?.near,
+      cut() {
+        silent = true;
+        for (const { near, far } of open) for (const socket of [near, far]) socket.unpipe();
+      },
+      /** The server has ended its side, as after a failover. The node is never told. */
+      restore() {
+        silent = false;
+        for (const { far } of open.splice(0)) far.destroy();
+      },
+    };
+  }
+
+  const healthOf = async (node) => (await fetch(`${node.url}/health`)).status;
+
+  test("a replica that is cut off while it holds the log's head refuses actions, and the others go on", async () => {
+    const project = await newProject();
+    const link = await startLink(project);
+    let offset = 0;
+    const start = (more) => project.start({ ...demoFeature(), now: () => Date.now() + offset, ...more });
+    const [cut, ...others] = await Promise.all([start({ env: link.env }), start(), start()]);
+    const agent = await cut.agent("coder");
+    const deaths = [];
+    for (const { kernel } of others) kernel.changes.on("process", (id) => void deaths.push(id));
+
+    let heartbeats;
+    const holding = cut.kernel.commit(() => {
+      link.cut();
+      // As if the others were held up for longer than a replica may be silent.
+      offset = 31_000;
+      heartbeats = Promise.all(others.map(({ kernel }) => kernel.recovery.heartbeat()));
+    });
+    expect((await refusal(holding)).code).toBe("log_unavailable");
     expect((await refusal(agent.call("send"))).code).toBe("log_unavailable");
-    expect(await health()).toBe(503);
-    // The server has ended its side, as after a failover. The node is never told.
-    silent = false;
-    for (const socket of lost) if (!socket.remotePort) socket.destroy();
-    await expect.poll(health).toBe(200);
+    expect(await healthOf(cut)).toBe(503);
+    await heartbeats;
+    for (const other of others) {
+      expect(await other.as(agent.token).call("send")).toEqual({ done: "send" });
+      expect(deaths).not.toContain(other.kernel.recovery.processId);
+    }
+    link.restore();
+    await expect.poll(() => healthOf(cut)).toBe(200);
     expect(await agent.call("send")).toEqual({ done: "send" });
+  }, 120_000);
+
+  test("a database that falls silent just after it has dropped a connection is given up too", async () => {
+    const project = await newProject();
+    const link = await startLink(project);
+    const node = await project.start({ ...demoFeature(), env: link.env });
+    const agent = await node.agent("coder");
+    await expect.poll(link.listener).toBeDefined();
+    link.cut();
+    link.listener().destroy();
+    expect((await refusal(agent.call("send"))).code).toBe("log_unavailable");
+    link.restore();
+    await expect.poll(() => healthOf(node)).toBe(200);
   });
 
   test("a call held on one replica is approved on another", async () => {

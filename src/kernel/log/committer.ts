@@ -49,6 +49,8 @@ const ROLLBACK = CompiledQuery.raw("rollback to savepoint step");
 const RELEASE = CompiledQuery.raw("release savepoint step");
 const MAX_BATCH = 512;
 const GATHERING_TURNS = 8;
+/** A longer wait for the head means that a lost replica held it, and that nobody could commit or show a sign of life. */
+const STALL_MS = 5000;
 const readHead = prepared((db) => db.selectFrom("log_head").selectAll());
 const lockHead = prepared((db) => db.selectFrom("log_head").selectAll().forUpdate());
 
@@ -61,7 +63,7 @@ export class Committer {
   readonly #listeners = new Set<(entries: readonly Entry[]) => void>();
   #queue: Job[] = [];
   #draining = false;
-  /** Since when the store has taken every commit. Absent while it is failing. */
+  /** Since when the store has taken every commit, with no stall. Absent while it is failing. */
   workingSince: number | undefined;
   #head: Head;
   /** The latest change that this process's caches reflect. */
@@ -135,7 +137,7 @@ export class Committer {
     let written: { head: Head; entries: Entry[] };
     try {
       written = await this.#store.transaction(async (db) => {
-        const head = this.#store.shared ? ((await lockHead(db, {}))[0] as Head) : this.#head;
+        const head = this.#store.shared ? await this.#takeHead(db) : this.#head;
         if (head.epoch !== this.#epoch) await this.#catchUp(db, head.epoch);
         const now = this.#now();
         await this.#runJobs(db, now, jobs, pending);
@@ -159,6 +161,13 @@ export class Committer {
       else if (!pending.deferred.has(job)) job.resolve(job.result);
     }
     if (written.entries.length > 0) for (const listener of this.#listeners) listener(written.entries);
+  }
+
+  async #takeHead(db: Db): Promise<Head> {
+    const asked = performance.now();
+    const [head] = await lockHead(db, {});
+    if (performance.now() - asked > STALL_MS) this.workingSince &&= this.#now();
+    return head as Head;
   }
 
   async #runJobs(db: Db, now: number, jobs: Job[], { drafts, changes, deferred }: Pending): Promise<void> {

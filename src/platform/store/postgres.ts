@@ -10,6 +10,13 @@ const RELISTEN_MS = 1000;
 const PING_MS = 1000;
 /** A server that takes this long over a ping is gone. The network may not say so for many minutes. */
 const SILENCE_MS = 10_000;
+/**
+ * A replica that freezes while it holds the log's head holds up the others for this long. It must be well under the
+ * time after which a worker that cannot commit ends its runs.
+ */
+const FROZEN_MS = 15_000;
+/** The server drops a replica whose machine has stopped answering, even in mid-statement. Its own default is hours. */
+const WATCH_CLIENT = `set tcp_keepalives_idle = 5; set tcp_keepalives_interval = 1; set tcp_keepalives_count = 5; set tcp_user_timeout = ${SILENCE_MS}`;
 
 /** Names each insert and update, so that the server parses and plans it once a connection. Reads keep plans that fit their values. */
 function preparing(client: pg.PoolClient, names: Map<string, string>): void {
@@ -38,12 +45,22 @@ async function assertUsable(db: Db): Promise<void> {
     throw unusable(`the database's encoding is ${encoding}. Make one with: createdb -E UTF8 -T template0`);
 }
 
-/** Resolves when the server has stopped answering, and rejects if only this connection has ended. */
-async function untilSilent(client: pg.Client): Promise<void> {
+/** Listens until the connection is lost. Gives since when the server is out of reach, unless it only ended or refused this one. */
+async function listenOn(client: pg.Client, woken: () => void): Promise<number | undefined> {
+  let [askedAt, connected] = [performance.now(), false];
   try {
-    for (;;) await sleep(PING_MS, undefined, { ref: false }).then(() => client.query("select"));
+    await client.connect();
+    connected = true;
+    await client.query(`${WATCH_CLIENT}; listen ${CHANNEL}`);
+    woken();
+    for (;;) {
+      await sleep(PING_MS, undefined, { ref: false });
+      askedAt = performance.now();
+      await client.query("select");
+    }
   } catch (error) {
-    if (messageOf(error) !== "Query read timeout") throw error;
+    const unreachable = connected ? messageOf(error) === "Query read timeout" : !(error instanceof pg.DatabaseError);
+    return unreachable ? askedAt : undefined;
   }
 }
 
@@ -52,26 +69,33 @@ export async function openPostgres(url: string): Promise<Store> {
   if (!/^postgres(ql)?:\/\//.test(url)) throw unusable("it must start with postgresql://, with no quotes around it.");
   const types = new pg.TypeOverrides();
   for (const type of [pg.types.builtins.INT8, pg.types.builtins.NUMERIC]) types.setTypeParser(type, Number);
-  // A replica that freezes while it holds the log's head must not hold up the others for ever.
   const settings = {
     connectionString: url,
     types,
     connectionTimeoutMillis: 5000,
     keepAlive: true,
-    idle_in_transaction_session_timeout: 30_000,
+    keepAliveInitialDelayMillis: SILENCE_MS / 2,
+    idle_in_transaction_session_timeout: FROZEN_MS,
   };
   const pool = new pg.Pool({ ...settings, max: 8 });
   const names = new Map<string, string>();
-  const connections = new Set<pg.PoolClient>();
+  const connectedAt = new Map<pg.PoolClient, number>();
   // A lost connection fails the query that uses it, and the pool makes another. Unheard, the event would end the process.
   pool
     .on("error", () => {})
     .on("connect", (client) => {
-      connections.add(client.on("error", () => {}));
+      connectedAt.set(
+        client.on("error", () => {}),
+        performance.now(),
+      );
       preparing(client, names);
     })
-    .on("remove", (client) => connections.delete(client));
-  const db = new Kysely<Tables>({ dialect: new PostgresDialect({ pool }) });
+    .on("remove", (client) => connectedAt.delete(client));
+  const dialect = new PostgresDialect({
+    pool,
+    onCreateConnection: async (connection) => void (await connection.executeQuery(CompiledQuery.raw(WATCH_CLIENT))),
+  });
+  const db = new Kysely<Tables>({ dialect });
   await assertUsable(db).catch((error: unknown) => db.destroy().then(() => Promise.reject(error)));
   let listener: pg.Client | undefined;
   let closed = false;
@@ -79,16 +103,13 @@ export async function openPostgres(url: string): Promise<Store> {
     if (closed) return;
     const client = new pg.Client({ ...settings, query_timeout: SILENCE_MS });
     client.on("error", () => {}).on("notification", woken);
-    client.once("end", () => setTimeout(listen, RELISTEN_MS, woken).unref());
     listener = client;
-    client
-      .connect()
-      .then(() => client.query(`listen ${CHANNEL}`))
-      .then(woken)
-      .then(() => untilSilent(client))
-      // Their queries would wait as long as the ping, and every commit behind them.
-      .then(() => Promise.all([client, ...connections].map((each) => each.end())))
-      .catch(() => client.end());
+    void listenOn(client, woken).then((lostAt = 0) => {
+      // The pool's queries would wait as long as the ping, and every commit behind them. So would a polite goodbye.
+      for (const [each, at] of connectedAt) if (at < lostAt) each.connection.stream.destroy();
+      client.connection.stream.destroy();
+      setTimeout(listen, RELISTEN_MS, woken).unref();
+    });
   };
   return {
     dialect: "postgres",
