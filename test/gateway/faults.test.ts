@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { toNodeHandler } from "@modelcontextprotocol/node";
 import { createMcpHandler, inputRequired, McpServer } from "@modelcontextprotocol/server";
 import { expect, onTestFinished, test } from "vitest";
@@ -257,9 +258,15 @@ test.each(ERAS)(
     const node = await project.start();
     const client = await mcpOverStdio(project, "coder", { era });
     await client.call("s__peek");
+    // The relay is held still, so it learns of the restart and of the next call at the same moment.
+    const { pid } = client.transport;
+    process.kill(pid, "SIGSTOP");
     await node.stop();
     await project.start();
-    expect(codeOf(await client.call("s__echo"))).toBe("approval_pending");
+    const next = client.call("s__echo");
+    await nextTurn();
+    process.kill(pid, "SIGCONT");
+    expect(codeOf(await next)).toBe("approval_pending");
     expect(project.calls()).toEqual(["peek"]);
   },
 );

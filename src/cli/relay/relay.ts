@@ -1,5 +1,5 @@
 import { Agent, type IncomingMessage, request } from "node:http";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { createParser } from "eventsource-parser";
 import { Cancellation } from "../../platform/cancellation.ts";
 import { waitAtMost } from "../../platform/waiting.ts";
@@ -192,6 +192,14 @@ export class Relay {
     }
   }
 
+  /** A request on a connection that the node has ended cannot be told from one that it ran, and so could not be repeated. */
+  async #dropEndedConnections(): Promise<void> {
+    // The end may have come with the client's message. One turn reads a connection's last data, and the next its end.
+    await nextTurn();
+    await nextTurn();
+    for (const socket of Object.values(this.#agent.freeSockets).flat()) if (socket?.readableEnded) socket.destroy();
+  }
+
   /** A refused connection carried nothing, so the node is looked for again and the request is sent once more. */
   async #send(
     method: string,
@@ -205,6 +213,7 @@ export class Relay {
     this.#destination ??= this.#runs.locate(this.#run, wake);
     try {
       const { url, token } = await this.#destination;
+      await this.#dropEndedConnections();
       const response = await new Promise<IncomingMessage>((resolve, reject) => {
         const options = {
           method,
