@@ -9,11 +9,12 @@ import type { JsonObject } from "../../protocols/json.ts";
 import { documentsIn, examplesFolder } from "./examples.ts";
 import { namedQueryInput, runNamedQuery } from "./named-queries.ts";
 import type { TraceGraphs } from "./sparql.ts";
+import type { Validator } from "./validator.ts";
 
 export const RDF_FORMATS = ["text/turtle", "application/n-quads", "application/trig"] as const;
 
 /** Their results are views of the log, so the log does not keep them again. */
-export const linkedDataActions = (kernel: Kernel, traces: Traces, graphs: TraceGraphs) => [
+export const linkedDataActions = (kernel: Kernel, traces: Traces, graphs: TraceGraphs, validator: Validator) => [
   defineAction({
     ...PROTOCOL_READ,
     name: "sparql_query",
@@ -63,7 +64,6 @@ export const linkedDataActions = (kernel: Kernel, traces: Traces, graphs: TraceG
     name: "validate_document",
     description: "Check a context graph or a trace against the SHACL shapes.",
     input: z.object({ document: z.unknown() }),
-    run: async ({ document }) =>
-      (await import("./validate.ts")).documentValidator(kernel.config.agentTypes.values())(document),
+    run: ({ document }) => validator.check(kernel.config.agentTypes.values(), document),
   }),
 ];

@@ -7,6 +7,7 @@ import { PREFIXES } from "../../protocols/acg.ts";
 import { linkedDataActions, RDF_FORMATS } from "./actions.ts";
 import { NAMED_QUERIES } from "./named-queries.ts";
 import { TraceGraphs } from "./sparql.ts";
+import { Validator } from "./validator.ts";
 
 declare module "../../kernel/action.ts" {
   interface Actions extends Signatures<typeof linkedDataActions> {}
@@ -64,8 +65,10 @@ export const linkedData: Feature = {
   name: "linked-data",
   create(kernel) {
     const { traces } = kernel.use(broker);
+    const validator = new Validator();
     return {
-      actions: linkedDataActions(kernel, traces, new TraceGraphs(traces)),
+      actions: linkedDataActions(kernel, traces, new TraceGraphs(traces), validator),
+      stop: () => validator.stop(),
       routes: (app) => routes(kernel, app),
       publicRoutes(app) {
         app.get("/", async (c, next) => {
