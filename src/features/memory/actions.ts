@@ -59,6 +59,8 @@ const newMemory = z.object({
 export type Recalled = Memory & { readonly score?: number; readonly history?: readonly Memory[] };
 type Found = { readonly memories: readonly Recalled[]; readonly total: number };
 
+const versionsIn = ({ history = [], ...last }: Recalled): Memory[] => [...history, last];
+
 /** No memory's text is kept beside the log, so there is less to find when one is forgotten. */
 const WRITES = { group: "memory", actionType: "Store", effect: "record" } as const;
 const READS = { group: "memory", actionType: "Retrieve", effect: "read" } as const;
@@ -230,16 +232,17 @@ export function memoryActions(kernel: Kernel) {
       description: "Every memory on this node, with its earlier versions.",
       input: z.object({}),
       async run(): Promise<Recalled[]> {
-        const byId = new Map<string, Memory[]>();
+        const latest = new Map<string, Recalled>();
         for (let rows = await rowsAfter(db, { seq: 0 }); rows.length > 0; ) {
-          for (const row of rows)
-            byId.set(row.id, row.body === null ? [] : [...(byId.get(row.id) ?? []), ...memoriesIn([row])]);
+          for (const row of rows) {
+            const [[memory], earlier] = [memoriesIn([row]), latest.get(row.id)];
+            if (memory) latest.set(row.id, Object.assign(memory, { history: earlier ? versionsIn(earlier) : [] }));
+            else latest.delete(row.id);
+          }
           await nextTurn();
           rows = await rowsAfter(db, { seq: rows.at(-1)?.seq ?? 0 });
         }
-        return [...byId.values()].flatMap((all) =>
-          all.slice(-1).map((last) => ({ ...last, history: all.slice(0, -1) })),
-        );
+        return [...latest.values()];
       },
     }),
   ];

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Cancellation } from "../../platform/cancellation.ts";
 import type { JsonObject } from "../../protocols/json.ts";
 import { AmbitError } from "../../protocols/problem.ts";
@@ -15,6 +16,8 @@ import type { Passage } from "./passage.ts";
 import { type Outcome, type Request, unwrap } from "./request.ts";
 
 const NO_LINK: CallerLink = {};
+/** Other calls get a turn between writing a result of this many characters as JSON and passing it on. */
+const LONG_RESULT = 1_000_000;
 
 /** Keeps an unexpected error's text from the caller, and gives it to the operator. */
 export function publicError(core: Core, error: unknown, traceId: string): AmbitError {
@@ -153,6 +156,7 @@ export class Execution implements Call {
       );
       return { ok: false, traceId, error };
     }
+    if (json.length > LONG_RESULT) await nextTurn();
     await this.#record(() => this.#succeeded(result, json), json);
     return { ok: true, traceId, action, result, json, taint: this.#passage.taint };
   }
