@@ -1,10 +1,10 @@
-import type { Actions } from "../kernel/action.ts";
+import type { Actions, ResultOf } from "../kernel/action.ts";
 import { AmbitError, type Problem } from "../protocols/problem.ts";
 
 export type ActionName = keyof Actions;
 /** Ambit's own actions are typed. Any other name, such as an upstream tool's, takes and gives `unknown`. */
 export type InputOf<Name extends string> = Name extends ActionName ? Actions[Name]["input"] : unknown;
-export type ResultOf<Name extends string> = Name extends ActionName ? Actions[Name]["result"] : unknown;
+export type { ResultOf };
 
 export interface Reply<Result> {
   readonly result: Result;

@@ -160,6 +160,9 @@ export function defineAlias<const Name extends string, Input, Given>(
 // biome-ignore lint/suspicious/noEmptyInterface: filled by declaration merging
 export interface Actions {}
 
+/** Any name that is not one of Ambit's own, such as an upstream tool's, gives `unknown`. */
+export type ResultOf<Name extends string> = Name extends keyof Actions ? Actions[Name]["result"] : unknown;
+
 export type Signatures<Factory extends (...args: never[]) => readonly Typed<string, unknown, unknown>[]> = {
   [A in ReturnType<Factory>[number] as A["name"]]: NonNullable<A["signature"]>;
 };

@@ -7,7 +7,7 @@ import { z } from "zod";
 import { Cancellation } from "../platform/cancellation.ts";
 import { type JsonObject, parseJson } from "../protocols/json.ts";
 import { validTraceparent } from "../protocols/trace-context.ts";
-import { parseInput } from "./action.ts";
+import { parseInput, type ResultOf } from "./action.ts";
 import type { Kernel } from "./feature.ts";
 import { type Outcome, type Request, unwrap } from "./gate/request.ts";
 import type { Caller } from "./identity/caller.ts";
@@ -80,11 +80,11 @@ export function outcomeFor(c: RouteContext, action: string, input: unknown, more
 }
 
 /** As `outcomeFor`, but gives the result and throws a refusal. */
-export async function resultFor(
+export async function resultFor<Name extends string>(
   c: RouteContext,
-  action: string,
+  action: Name,
   input: unknown,
   more?: Partial<Request>,
-): Promise<unknown> {
-  return unwrap(await outcomeFor(c, action, input, more)).result;
+): Promise<ResultOf<Name>> {
+  return unwrap(await outcomeFor(c, action, input, more)).result as ResultOf<Name>;
 }

@@ -15,9 +15,19 @@ const PLAIN_VARIABLE = /^(HOME|USER|USERPROFILE|APPDATA|PATH|PWD|TMPDIR|XDG_\w+|
 /** A shorter value would match ordinary text, and its redaction would reveal it. */
 const SHORTEST_REDACTED = 6;
 
-export function formsOf(value: string): string[] {
+function formsOf(value: string): string[] {
   const escaped = JSON.stringify(value).slice(1, -1);
   return [value, escaped, JSON.stringify(escaped).slice(1, -1)];
+}
+
+/** Each way that the values may be written. Longest first, so that a secret which contains another is hidden whole. */
+export const formsToRedact = (values: readonly string[], known: readonly string[] = []): string[] =>
+  [...new Set([...known, ...values.flatMap(formsOf)])].sort((a, b) => b.length - a.length);
+
+export function redactForms(text: string, forms: readonly string[]): string {
+  let clean = text;
+  for (const form of forms) clean = clean.replaceAll(form, "[redacted]");
+  return clean;
 }
 
 /** The encrypted store behind `${NAME}`: one AES-256-GCM file a secret, so writers need no lock. */
@@ -25,7 +35,6 @@ export class Secrets {
   readonly #folder: string;
   readonly #key: Buffer;
   readonly #env: Environment;
-  /** Longest first, so that a secret which contains another is hidden whole. */
   #hidden: string[] = [];
 
   constructor(home: string, keys: Keys, env: Environment) {
@@ -91,10 +100,8 @@ export class Secrets {
 
   /** Marks a value as secret for `redact`, as plain text and as it looks inside JSON. Gives it back. */
   hide(value: string): string {
-    if (value.length >= SHORTEST_REDACTED && !this.#hidden.includes(value)) {
-      const forms = new Set([...this.#hidden, ...formsOf(value)]);
-      this.#hidden = [...forms].sort((a, b) => b.length - a.length);
-    }
+    if (value.length >= SHORTEST_REDACTED && !this.#hidden.includes(value))
+      this.#hidden = formsToRedact([value], this.#hidden);
     return value;
   }
 
@@ -106,9 +113,7 @@ export class Secrets {
 
   /** Replaces known secrets and Ambit's own tokens in plain text. */
   redact(text: string): string {
-    let clean = text.includes(TOKEN_PREFIX) ? text.replace(TOKEN, "[redacted]") : text;
-    for (const secret of this.#hidden) clean = clean.replaceAll(secret, "[redacted]");
-    return clean;
+    return redactForms(text.includes(TOKEN_PREFIX) ? text.replace(TOKEN, "[redacted]") : text, this.#hidden);
   }
 
   /** As `redact`, for JSON text. The result is still JSON, even where a secret is a number or looks like syntax. */

@@ -1,4 +1,4 @@
-import { formsOf } from "../../platform/secrets.ts";
+import { formsToRedact, redactForms } from "../../platform/secrets.ts";
 import type { Target } from "./wire.ts";
 
 /** A shorter value, such as the password "postgres", may well be part of a true result. */
@@ -10,7 +10,7 @@ const SHORTEST_WITHHELD = 16;
  */
 export function ownSecrets({ secrets, settings }: Target): string[] {
   const given = secrets.storedIn(JSON.stringify(settings)).filter(({ length }) => length >= SHORTEST_WITHHELD);
-  return [...new Set(given.flatMap(formsOf))].sort((a, b) => b.length - a.length);
+  return formsToRedact(given);
 }
 
 /** Redacts in place, and without recursion, since a server chooses how deeply its answer nests. */
@@ -20,11 +20,7 @@ export function withhold(answer: object, secrets: readonly string[]): void {
     for (const [key, value] of Object.entries(holder)) {
       if (typeof value === "object" && value !== null) open.push(value as Record<string, unknown>);
       else if (typeof value === "string" && secrets.some((secret) => value.includes(secret)))
-        Reflect.set(
-          holder,
-          key,
-          secrets.reduce((text, secret) => text.replaceAll(secret, "[redacted]"), value),
-        );
+        Reflect.set(holder, key, redactForms(value, secrets));
     }
   }
 }

@@ -1,5 +1,4 @@
 import { unescape as percentDecode } from "node:querystring";
-import type { Actions } from "../../kernel/action.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import type { ResourceProvider } from "../../kernel/resources.ts";
 import { jsonBody, type RouteContext, type Routes, resultFor } from "../../kernel/routes.ts";
@@ -12,14 +11,6 @@ const CARDS = 12;
 const EXCERPT = 420;
 const LISTED_RESOURCES = 500;
 const SCHEME = "ambit://sources/";
-
-async function ask<Name extends keyof Actions>(
-  c: RouteContext,
-  action: Name,
-  input: unknown,
-): Promise<Actions[Name]["result"]> {
-  return (await resultFor(c, action, input)) as Actions[Name]["result"];
-}
 
 /** ContextForge's REST routes. Its clients read a refusal from `error`, so problems carry that too. */
 export function contextForgeRoutes(app: Routes, sources: Sources): void {
@@ -47,7 +38,7 @@ export function contextForgeRoutes(app: Routes, sources: Sources): void {
     const cards: Card[] = [];
     let after: string | undefined;
     do {
-      const page = await ask(c, "list_sources", { after, limit: 5000 });
+      const page = await resultFor(c, "list_sources", { after, limit: 5000 });
       cards.push(...page.documents);
       after = page.next;
     } while (after);
@@ -57,13 +48,13 @@ export function contextForgeRoutes(app: Routes, sources: Sources): void {
     );
   };
   route("get", "/api/status", async (c) => {
-    const { mounts, sources } = await ask(c, "context_status", {});
+    const { mounts, sources } = await resultFor(c, "context_status", {});
     return { service: "ambit", mounts, sources: sources.reduce((sum, { documents }) => sum + documents, 0) };
   });
-  route("post", "/api/index/refresh", (c) => ask(c, "refresh_index", {}).then(() => everyCard(c)));
+  route("post", "/api/index/refresh", (c) => resultFor(c, "refresh_index", {}).then(() => everyCard(c)));
   route("get", "/api/sources", everyCard);
   route("get", "/api/sources/search", async (c) => {
-    const { results } = await ask(c, "search_sources", { query: c.req.query("q") ?? "", limit: CARDS });
+    const { results } = await resultFor(c, "search_sources", { query: c.req.query("q") ?? "", limit: CARDS });
     return cardsOf(
       c,
       results.map(({ text, ...hit }) => ({
@@ -74,9 +65,9 @@ export function contextForgeRoutes(app: Routes, sources: Sources): void {
       })),
     );
   });
-  route("post", "/api/context/bundle", async (c) => ask(c, "context_bundle", await jsonBody(c)));
-  route("post", "/api/context/validate", async (c) => ask(c, "validate_context", await jsonBody(c)));
-  route("get", "/api/issues", async (c) => ({ data: (await ask(c, "list_issues", {})).issues }));
+  route("post", "/api/context/bundle", async (c) => resultFor(c, "context_bundle", await jsonBody(c)));
+  route("post", "/api/context/validate", async (c) => resultFor(c, "validate_context", await jsonBody(c)));
+  route("get", "/api/issues", async (c) => ({ data: (await resultFor(c, "list_issues", {})).issues }));
 }
 
 const uriOf = (path: string): string => SCHEME + path.split("/").map(encodeURIComponent).join("/");

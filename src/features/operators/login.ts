@@ -3,7 +3,7 @@ import { deleteCookie, getCookie, setCookie } from "hono/cookie";
 import * as oidc from "openid-client";
 import { publicUrl } from "../../kernel/config/server.ts";
 import type { Kernel } from "../../kernel/feature.ts";
-import { unwrap } from "../../kernel/gate/request.ts";
+import { resultOf } from "../../kernel/gate/request.ts";
 import { issueCredential } from "../../kernel/identity/credentials.ts";
 import type { RouteContext } from "../../kernel/routes.ts";
 import { AmbitError } from "../../protocols/problem.ts";
@@ -102,9 +102,12 @@ export async function finishLogin(kernel: Kernel, login: Login, c: RouteContext)
   const credential = await kernel.commit((tx) =>
     issueCredential(tx, { principal: { kind: "person", name }, note: LOGIN_NOTE, expiresAt: tx.now + SESSION_MS }),
   );
-  const { result } = unwrap(
-    await kernel.gate.call({ as: { credential }, action: "create_console_link", input: {}, via: "login" }),
-  );
+  const link = await resultOf(kernel.gate, {
+    as: { credential },
+    action: "create_console_link",
+    input: {},
+    via: "login",
+  });
   deleteCookie(c, COOKIE, { path: "/login" });
-  return c.redirect((result as { url: string }).url);
+  return c.redirect(link.url);
 }

@@ -1,6 +1,5 @@
 /** ContextForge's `/api/orchestrator/*`. */
 import { streamSSE } from "hono/streaming";
-import type { Actions } from "../../kernel/action.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import { jsonBody, objectBody, type RouteContext, type Routes, resultFor, streamTicks } from "../../kernel/routes.ts";
 import type { JsonObject } from "../../protocols/json.ts";
@@ -15,8 +14,7 @@ const FLUSHES_PER_TICK = 150;
 /** A reader that falls this far behind is dropped, and reconnects. */
 const MAX_BACKLOG = 10_000;
 
-const board = (c: RouteContext): Promise<Actions["session_board"]["result"]> =>
-  resultFor(c, "session_board", {}) as never;
+const board = (c: RouteContext) => resultFor(c, "session_board", {});
 
 function subscribe(kernel: Kernel, send: (event: string, data: object) => void): (() => void)[] {
   const { changes, committer } = kernel;

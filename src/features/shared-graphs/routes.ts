@@ -5,7 +5,7 @@ import { replicaIdOf } from "./model.ts";
 
 /** Calls an action on the graph in the path. */
 const onGraph = <Name extends keyof Actions>(c: RouteContext, name: Name, input: object = {}) =>
-  resultFor(c, name, { ...input, id: c.req.param("id") }) as Promise<Actions[Name]["result"]>;
+  resultFor(c, name, { ...input, id: c.req.param("id") });
 
 const edited = async (c: RouteContext, edit: object): Promise<Response> =>
   Response.json((await onGraph(c, "edit_graph", { edits: [edit] })).items[0]);

@@ -1,15 +1,13 @@
 /** The orchestrator routes of Agent Context Graph. */
-import type { Actions } from "../../kernel/action.ts";
 import { jsonBody, type RouteContext, type Routes, resultFor } from "../../kernel/routes.ts";
 
 const LEVELS = ["trace", "debug", "info", "warn", "error", "fatal"];
 
-const workflowOf = (c: RouteContext): Promise<Actions["get_workflow"]["result"]> =>
-  resultFor(c, "get_workflow", { id: c.req.param("id") }) as Promise<Actions["get_workflow"]["result"]>;
+const workflowOf = (c: RouteContext) => resultFor(c, "get_workflow", { id: c.req.param("id") });
 
 export function orchestratorRoutes(app: Routes): void {
   app.post("/goals", async (c) => {
-    const workflow = (await resultFor(c, "start_workflow", await jsonBody(c))) as Actions["start_workflow"]["result"];
+    const workflow = await resultFor(c, "start_workflow", await jsonBody(c));
     return c.json({ ...workflow, workflowId: workflow.id });
   });
   app.get("/workflows", async (c) => c.json({ workflows: await resultFor(c, "list_workflows", {}) }));
@@ -24,7 +22,7 @@ export function orchestratorRoutes(app: Routes): void {
   app.get("/stats", async (c) => c.json(await resultFor(c, "work_stats", {})));
   app.get("/logs", async (c) => {
     const { level = "trace", component, limit } = c.req.query();
-    const messages = (await resultFor(c, "node_messages", {})) as Actions["node_messages"]["result"];
+    const messages = await resultFor(c, "node_messages", {});
     const logs = messages
       .filter((message) => LEVELS.indexOf(String(message.level)) >= LEVELS.indexOf(level))
       .filter((message) => !component || (message.component ?? "node") === component);

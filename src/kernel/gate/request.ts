@@ -1,7 +1,7 @@
 import type { Cancellation } from "../../platform/cancellation.ts";
 import type { JsonObject } from "../../protocols/json.ts";
 import type { AmbitError } from "../../protocols/problem.ts";
-import type { Action, CallerLink } from "../action.ts";
+import type { Action, CallerLink, ResultOf } from "../action.ts";
 import type { Presented } from "../identity/identity.ts";
 import type { Taint } from "../labels.ts";
 
@@ -51,4 +51,12 @@ export type Outcome = Success | Failure;
 export function unwrap(outcome: Outcome): Success {
   if (!outcome.ok) throw outcome.error;
   return outcome;
+}
+
+/** Makes a call, and gives its result or throws its refusal. */
+export async function resultOf<Name extends string>(
+  gate: { call(request: Request): Promise<Outcome> },
+  request: Request & { readonly action: Name },
+): Promise<ResultOf<Name>> {
+  return unwrap(await gate.call(request)).result as ResultOf<Name>;
 }

@@ -1,5 +1,5 @@
 import { broker } from "../../features/broker/index.ts";
-import type { Actions, Signatures } from "../../kernel/action.ts";
+import type { Signatures } from "../../kernel/action.ts";
 import { publicUrl } from "../../kernel/config/server.ts";
 import type { Feature, Kernel } from "../../kernel/feature.ts";
 import { jsonBody, queryInput, type RouteContext, type Routes, resultFor } from "../../kernel/routes.ts";
@@ -43,7 +43,7 @@ function routes(kernel: Kernel, app: Routes): void {
   app.on("GET", ["/rdf", "/rdf/stats"], async (c) => {
     const format = c.req.path === "/rdf" ? RDF_FORMATS.find((type) => accepts(c, type)) : undefined;
     const input = { ...queryInput(c), format: format ?? "application/trig", countOnly: !format };
-    const { text, ...counts } = (await resultFor(c, "export_rdf", input)) as Actions["export_rdf"]["result"];
+    const { text, ...counts } = await resultFor(c, "export_rdf", input);
     return format ? asText(c, text, format) : c.json({ ...counts, graphs: counts.traces, formats: RDF_FORMATS });
   });
   for (const name of ["ontology", "shacl", "hydra"] as const) {

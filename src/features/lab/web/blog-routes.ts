@@ -1,5 +1,5 @@
 import type { Actions } from "../../../kernel/action.ts";
-import { unwrap } from "../../../kernel/gate/request.ts";
+import { resultOf } from "../../../kernel/gate/request.ts";
 import { AS_ANONYMOUS } from "../../../kernel/identity/identity.ts";
 import type { RouteContext, Routes } from "../../../kernel/routes.ts";
 import { type Filter, listObjects, noSuch } from "../journal.ts";
@@ -20,8 +20,8 @@ export function blogRoutes(lab: Lab, app: Routes): void {
   const exists = async (filter: Filter): Promise<boolean> =>
     (await listObjects(kernel.store.db, "post", { ...filter, limit: 1 })).length > 0;
   /** Other visitors may wait for the same call, so it is not cancelled with this one's request. */
-  const read = async <Name extends keyof Actions>(action: Name, input: object) =>
-    unwrap(await kernel.gate.call({ as: AS_ANONYMOUS, action, input, via: "http" })).result as Actions[Name]["result"];
+  const read = <Name extends keyof Actions>(action: Name, input: object) =>
+    resultOf(kernel.gate, { as: AS_ANONYMOUS, action, input, via: "http" });
 
   async function post(slug: string): Promise<Published> {
     if (!SLUG.test(slug) || !(await exists({ key: slug }))) throw noSuch("post", "at this address");

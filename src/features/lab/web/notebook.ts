@@ -1,12 +1,10 @@
 /** The notebook, read-only. It shows what the reading actions give this caller, and nothing else. */
 import { html } from "hono/html";
-import type { Actions } from "../../../kernel/action.ts";
+import type { Actions, ResultOf } from "../../../kernel/action.ts";
 import { queryInput, type RouteContext, resultFor } from "../../../kernel/routes.ts";
 import type { Lab } from "../lab.ts";
 import { servedLinks, siteOf } from "./blog.ts";
 import { type Html, page, sourceLink } from "./layout.ts";
-
-type Result<Name extends keyof Actions> = Actions[Name]["result"];
 
 const FILTERS = ["source", "observation", "branch", "evaluation", "decision", "post", "error"];
 
@@ -19,7 +17,7 @@ function address(query: Record<string, unknown>): string {
   return given.length > 0 ? `/lab?${new URLSearchParams(given as [string, string][])}` : "/lab";
 }
 
-function branchPart(branch: Result<"get_branch">): Html {
+function branchPart(branch: ResultOf<"get_branch">): Html {
   const findings = branch.observations.filter(({ kind }) => kind === "finding");
   const evidence = findings.map(
     ({ id, text, quote, url = "", title = "", stance }) =>
@@ -34,8 +32,7 @@ ${talk.length > 0 && html`<h3>Conversation</h3><ul class="rows">${talk}</ul>`}`;
 }
 
 export async function notebookPage(lab: Lab, c: RouteContext): Promise<string> {
-  const read = <Name extends keyof Actions>(name: Name, input: object = {}) =>
-    resultFor(c, name, input) as Promise<Result<Name>>;
+  const read = <Name extends keyof Actions>(name: Name, input: object = {}) => resultFor(c, name, input);
   const { branch, type, cursor } = queryInput(c, ["cursor"]);
   const [status, pending, feed, branches, opened] = await Promise.all([
     read("get_status"),

@@ -35,7 +35,7 @@ const isShutOut = (c: RouteContext): boolean => c.get("caller").kind === "anonym
 
 async function read<Name extends keyof Actions>(c: RouteContext, name: Name, input: object = queryInput(c, NUMBERS)) {
   if (isShutOut(c)) throw unauthenticated("The notebook is private.");
-  return (await resultFor(c, name, input)) as Actions[Name]["result"];
+  return resultFor(c, name, input);
 }
 
 /** New feed entries as server-sent events. It ends after five minutes, and a client resumes by `Last-Event-ID`. */

@@ -1,8 +1,8 @@
 import type { RawData, WebSocket } from "ws";
-import { type Actions, parseInput } from "../../../kernel/action.ts";
+import { type Actions, parseInput, type ResultOf } from "../../../kernel/action.ts";
 import { MEGABYTE } from "../../../kernel/config/core.ts";
 import { publicError } from "../../../kernel/gate/execution.ts";
-import { unwrap } from "../../../kernel/gate/request.ts";
+import { resultOf } from "../../../kernel/gate/request.ts";
 import { type Caller, unauthenticated } from "../../../kernel/identity/caller.ts";
 import type { Presented } from "../../../kernel/identity/identity.ts";
 import { shortId } from "../../../platform/ids.ts";
@@ -103,9 +103,9 @@ export class Session implements Subscriber {
       .finally(() => --this.#queued === 0 && this.#socket.isPaused && this.#socket.resume());
   }
 
-  async #call<Name extends keyof Actions>(action: Name, input: object): Promise<Actions[Name]["result"]> {
-    const request = { as: this.#as ?? { token: "" }, action, input, via: "ws", holdSeconds: 0 };
-    return unwrap(await this.#hub.kernel.gate.call(request)).result as Actions[Name]["result"];
+  #call<Name extends keyof Actions>(action: Name, input: object): Promise<ResultOf<Name>> {
+    const as = this.#as ?? { token: "" };
+    return resultOf(this.#hub.kernel.gate, { as, action, input, via: "ws", holdSeconds: 0 });
   }
 
   /** Sends what is new since the last time. The first time, nothing is. */
