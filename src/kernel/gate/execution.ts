@@ -1,4 +1,3 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Cancellation } from "../../platform/cancellation.ts";
 import type { JsonObject } from "../../protocols/json.ts";
 import { AmbitError } from "../../protocols/problem.ts";
@@ -16,8 +15,6 @@ import type { Passage } from "./passage.ts";
 import { type Outcome, type Request, unwrap } from "./request.ts";
 
 const NO_LINK: CallerLink = {};
-/** Other calls get a turn between writing a result of this many characters as JSON and passing it on. */
-const LONG_RESULT = 1_000_000;
 
 /** Keeps an unexpected error's text from the caller, and gives it to the operator. */
 export function publicError(core: Core, error: unknown, traceId: string): AmbitError {
@@ -156,7 +153,6 @@ export class Execution implements Call {
       );
       return { ok: false, traceId, error };
     }
-    if (json.length > LONG_RESULT) await nextTurn();
     await this.#record(() => this.#succeeded(result, json), json);
     return { ok: true, traceId, action, result, json, taint: this.#passage.taint };
   }
