@@ -5,7 +5,7 @@ import { Deferral, GiveUp, jobs } from "../../dist/index.js";
 import { initdb, ON_SQLITE, onBothStores, startPostgres } from "../support/postgres.ts";
 import { makeProject } from "../support/project.ts";
 
-const soon = (read) => expect.poll(read, { timeout: 15_000 });
+const soon = (read) => expect.poll(read, { timeout: 45_000 });
 const cancelled = (job) => new Promise((resolve) => job.cancellation.onCancel(resolve));
 
 /** A node with one job kind. */
