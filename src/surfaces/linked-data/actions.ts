@@ -4,12 +4,17 @@ import { type Traces, traceFilter } from "../../features/broker/traces.ts";
 import { defineAction } from "../../kernel/action.ts";
 import { OPERATOR_READ, PROTOCOL_READ } from "../../kernel/actions/common.ts";
 import type { Kernel } from "../../kernel/feature.ts";
+import type { AgentType } from "../../kernel/identity/agent-types.ts";
 import { readText } from "../../platform/files.ts";
+import type { SideThread } from "../../platform/side-thread.ts";
 import type { JsonObject } from "../../protocols/json.ts";
 import { documentsIn, examplesFolder } from "./examples.ts";
 import { namedQueryInput, runNamedQuery } from "./named-queries.ts";
 import type { TraceGraphs } from "./sparql.ts";
-import type { Validator } from "./validator.ts";
+import type { Verdict } from "./validate.ts";
+
+/** The SHACL engine, in a thread, since loading it and running it would each hold up every other call. */
+export type Validator = SideThread<[AgentType[], unknown], Verdict>;
 
 export const RDF_FORMATS = ["text/turtle", "application/n-quads", "application/trig"] as const;
 
@@ -64,6 +69,6 @@ export const linkedDataActions = (kernel: Kernel, traces: Traces, graphs: TraceG
     name: "validate_document",
     description: "Check a context graph or a trace against the SHACL shapes.",
     input: z.object({ document: z.unknown() }),
-    run: ({ document }) => validator.check(kernel.config.agentTypes.values(), document),
+    run: ({ document }) => validator.ask([[...kernel.config.agentTypes.values()], document]),
   }),
 ];

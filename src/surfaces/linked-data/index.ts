@@ -3,15 +3,18 @@ import type { Signatures } from "../../kernel/action.ts";
 import { publicUrl } from "../../kernel/config/server.ts";
 import type { Feature, Kernel } from "../../kernel/feature.ts";
 import { jsonBody, queryInput, type RouteContext, type Routes, resultFor } from "../../kernel/routes.ts";
+import { SideThread } from "../../platform/side-thread.ts";
 import { PREFIXES } from "../../protocols/acg.ts";
-import { linkedDataActions, RDF_FORMATS } from "./actions.ts";
+import { linkedDataActions, RDF_FORMATS, type Validator } from "./actions.ts";
 import { NAMED_QUERIES } from "./named-queries.ts";
 import { TraceGraphs } from "./sparql.ts";
-import { Validator } from "./validator.ts";
 
 declare module "../../kernel/action.ts" {
   interface Actions extends Signatures<typeof linkedDataActions> {}
 }
+
+/** A person who checks one document tends to check another. */
+const VALIDATOR_IDLE_MS = 60_000;
 
 const vocabularies = () => import("./vocabulary.ts");
 const accepts = (c: RouteContext, type: string): boolean => c.req.header("accept")?.includes(type) ?? false;
@@ -65,7 +68,7 @@ export const linkedData: Feature = {
   name: "linked-data",
   create(kernel) {
     const { traces } = kernel.use(broker);
-    const validator = new Validator();
+    const validator: Validator = new SideThread("validate", VALIDATOR_IDLE_MS);
     return {
       actions: linkedDataActions(kernel, traces, new TraceGraphs(traces), validator),
       stop: () => validator.stop(),

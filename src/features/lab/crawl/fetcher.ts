@@ -2,8 +2,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import robotsParser from "robots-parser";
 import type { GuardedClient, Reply } from "../../../platform/network/client.ts";
+import { SideThread } from "../../../platform/side-thread.ts";
 import { AmbitError } from "../../../protocols/problem.ts";
-import { decode, PageParser } from "./readable.ts";
+import { decode, type Readable } from "./readable.ts";
 import { addressOf, sameSite } from "./urls.ts";
 
 export interface Manners {
@@ -34,6 +35,7 @@ interface Robots {
 const AGENT = "AmbitLab";
 const HEADERS = { "user-agent": AGENT, accept: "text/html, text/*;q=0.8, application/xml;q=0.5" };
 const RETRY_AFTER_MS = [1000, 2000];
+const PARSER_IDLE_MS = 10_000;
 const ROBOTS_MS = 600_000;
 const LONGEST_DELAY_MS = 60_000;
 const MAX_REDIRECTS = 5;
@@ -45,7 +47,7 @@ const mayPass = (status: number): boolean => status >= 500 || status === 429 || 
 
 export class Fetcher {
   readonly #client: GuardedClient;
-  readonly #parser = new PageParser();
+  readonly #parser = new SideThread<string, Readable>("lab-page", PARSER_IDLE_MS);
   readonly #robots = new Map<string, { rules: Robots; until: number }>();
   readonly #nextAt = new Map<string, number>();
 
@@ -54,7 +56,7 @@ export class Fetcher {
   }
 
   close(): void {
-    this.#parser.close();
+    this.#parser.stop();
   }
 
   /** Throws the guarded client's errors, `robots_refused`, `off_site`, `http_STATUS`, `not_text` or `unreadable`. */
@@ -63,7 +65,9 @@ export class Fetcher {
     const type = headers["content-type"] ?? "text/html";
     if (/^text\/(plain|markdown)/i.test(type)) return { url, title: "", text: decode(body, type), links: [] };
     if (!/^(text\/html|application\/xhtml)/i.test(type)) throw new AmbitError("not_text", "It is not a page of text.");
-    const { base, links, ...page } = await this.#parser.parse(decode(body, type));
+    const { base, links, ...page } = await this.#parser.ask(decode(body, type)).catch((cause: unknown) => {
+      throw new AmbitError("unreadable", "The page could not be parsed.", { cause });
+    });
     const from = (base && addressOf(base, url)) || url;
     return {
       ...page,

@@ -1,9 +1,3 @@
-import { once } from "node:events";
-import { Worker } from "node:worker_threads";
-import { packageFile } from "../../../platform/package.ts";
-import { Turns } from "../../../platform/waiting.ts";
-import { AmbitError } from "../../../protocols/problem.ts";
-
 export interface Readable {
   readonly title: string;
   readonly author?: string;
@@ -12,9 +6,6 @@ export interface Readable {
   readonly links: readonly string[];
   readonly base?: string;
 }
-
-const PARSE_MS = 30_000;
-const IDLE_MS = 10_000;
 
 /** By its byte order mark, its header, its own declaration or, failing those, its bytes. */
 export function decode(bytes: Buffer, contentType = ""): string {
@@ -28,38 +19,4 @@ export function decode(bytes: Buffer, contentType = ""): string {
     } catch {}
   }
   return "";
-}
-
-/** Parses one page at a time, in a worker that ends when it is idle. */
-export class PageParser {
-  #worker: Worker | undefined;
-  readonly #turns = new Turns();
-  #idle: NodeJS.Timeout | undefined;
-
-  parse(html: string): Promise<Readable> {
-    return this.#turns.take(() => this.#parse(html));
-  }
-
-  close(): void {
-    clearTimeout(this.#idle);
-    void this.#worker?.terminate();
-    this.#worker = undefined;
-  }
-
-  async #parse(html: string): Promise<Readable> {
-    clearTimeout(this.#idle);
-    this.#worker ??= new Worker(packageFile("dist/workers/lab-page.js"), {
-      resourceLimits: { maxOldGenerationSizeMb: 512 },
-    });
-    this.#worker.unref();
-    this.#worker.postMessage(html);
-    try {
-      const [readable] = await once(this.#worker, "message", { signal: AbortSignal.timeout(PARSE_MS) });
-      this.#idle = setTimeout(() => this.close(), IDLE_MS).unref();
-      return readable as Readable;
-    } catch (cause) {
-      this.close();
-      throw new AmbitError("unreadable", "The page could not be parsed.", { cause });
-    }
-  }
 }
