@@ -211,6 +211,22 @@ onBothStores("the job queue", (storeEnv) => {
     await soon(() => seen).toEqual(["claimed"]);
   });
 
+  test("a resume still wakes the jobs that it held, though the store fails just after it", async () => {
+    const seen = [];
+    const node = await start(await newProject(), { run: async ({ payload }) => void seen.push(payload) });
+    await node.operator.call("pause");
+    await node.add({ payload: "held", waitsFor: "controls", runAt: Date.now() + 3_600_000 });
+    const { store, changes, controls } = node.kernel;
+    const { transaction } = store;
+    changes.on("controls", () => {
+      if (!controls.stateOf([])) store.transaction = () => Promise.reject(new Error("The connection was lost."));
+    });
+    await node.operator.call("resume");
+    await soon(() => node.messages.map(({ msg }) => msg)).toContain("Jobs could not be reviewed");
+    store.transaction = transaction;
+    await soon(() => seen).toEqual(["held"]);
+  });
+
   test("a backup carries the jobs that wait, with their times", async () => {
     const [project, other] = [await newProject(), await newProject()];
     await leaveWaiting(project);

@@ -6,7 +6,7 @@ import { CONTROLS, type JobKind, type Queue } from "./job.ts";
 import { PgBossEngine, refuseNewerSchema } from "./pg-boss.ts";
 import { CANCELLED_TOPIC, JOBS_TOPIC, queueOf } from "./queue.ts";
 import { jobMigrations, NOBODY } from "./table.ts";
-import { Worker } from "./worker.ts";
+import { STORE_RETRY_MS, Worker } from "./worker.ts";
 
 export {
   Deferral,
@@ -64,7 +64,12 @@ export const jobs: Feature<Jobs> = {
       return kinds;
     };
     const reviewSoon = (): void => {
-      if (running) review().catch((err: unknown) => kernel.logger.error({ err }, "Jobs could not be reviewed"));
+      if (!running) return;
+      review().catch((err: unknown) => {
+        kernel.logger.error({ err }, "Jobs could not be reviewed");
+        // Nothing else would free a dead process's jobs, or wake those that a kill switch held.
+        setTimeout(reviewSoon, STORE_RETRY_MS).unref();
+      });
     };
 
     kernel.changes.on(JOBS_TOPIC, (kind) => (kind ? workers.get(kind)?.look() : reviewSoon()));

@@ -12,7 +12,7 @@ import { countRunning, deleteFinished, type JobRow, leasedJob, NEVER, putBack, t
 const MAX_CRASHES = 50;
 /** How many jobs one claim looks at, so that a long line of deferred ones never holds up other writers. */
 const CLAIM_BATCH = 64;
-const STORE_RETRY_MS = 1000;
+export const STORE_RETRY_MS = 1000;
 
 interface Run {
   readonly row: JobRow;
