@@ -19,6 +19,17 @@ const withAsk = (...ask) =>
 
 const outcomes = async (node, action) => (await node.log({ action })).map(({ outcome }) => outcome);
 
+test("approving a launch for the run also starts those of its workflow that were already held", async () => {
+  const node = await withAsk("run_task").start();
+  const plan = (...ids) => ids.map((id) => ({ id, runner: "asks", prompt: `touch ${id}` }));
+  const [id, other] = [await startPlan(node, plan("a", "b", "c")), await startPlan(node, plan("d"))];
+  const held = () => node.operator.call("list_inbox");
+  await soon(held).toHaveLength(4);
+  await node.operator.call("approve", { id: (await held()).find(({ input }) => input.group === id).id, scope: "run" });
+  expect(await ended(node, id)).toMatchObject({ status: "succeeded", done: 3 });
+  expect(await held()).toMatchObject([{ input: { group: other } }]);
+});
+
 test("a policy forbids a launch, and neither the runner nor its clean-up step runs", async () => {
   const project = withPolicy(
     '@id("no-deploys") forbid (principal, action == Action::"run_task", resource) when { context.input.prompt like "*deploy*" };',

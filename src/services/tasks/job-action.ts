@@ -2,8 +2,9 @@ import type { z } from "zod";
 import { type Behaviour, type Call, type CallerLink, defineAction, type RunnableAction } from "../../kernel/action.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import { DISPATCH } from "../../kernel/identity/agent-types.ts";
-import { updateItem } from "../../kernel/inbox/inbox.ts";
+import { type InboxItem, updateItem } from "../../kernel/inbox/inbox.ts";
 import { approvalKey } from "../../kernel/inbox/permits.ts";
+import { standingFor } from "../../kernel/inbox/standing.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import type { Cancellation } from "../../platform/cancellation.ts";
 import type { JsonObject } from "../../protocols/json.ts";
@@ -95,6 +96,7 @@ export class JobAction<Input> {
       const item = await kernel.inbox.get(id);
       if (item?.action !== definition.name || item.status === "pending") return;
       kernel.commit((tx) => queue.wakeWaiting(tx, id)).catch(() => {});
+      if (item.status === "approved") this.#withdrawCovered(item).catch(() => {});
     });
   }
 
@@ -146,6 +148,17 @@ export class JobAction<Input> {
       "denied",
       `A role or type of ${task.agent}, or of an agent above it, denies ${this.action.name}.`,
     );
+  }
+
+  /** An approval for the run, or always, answers other held calls too. Withdrawn, they wake and pass the gate anew. */
+  async #withdrawCovered({ agent, action }: InboxItem): Promise<void> {
+    const { inbox, store } = this.#kernel;
+    const alike = (await inbox.pending()).filter((item) => item.agent === agent && item.action === action);
+    for (const { id, kind, run = "", input, reasons } of alike) {
+      const standing = await standingFor(store.db, { agent, run, action, input });
+      if (kind === "call" && reasons.every((reason) => standing.some(({ rule }) => rule === reason.rule)))
+        await this.#kernel.commit((tx) => withdrawHeld(this.#kernel, tx, id));
+    }
   }
 }
 
