@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, mkdirSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
@@ -28,6 +28,27 @@ test("a run gets none of the node's environment, and its output loses its secret
   expect(task.output + task.text).not.toMatch(/not-for-runs|made-up-secret|AMBIT_HOME/);
   const token = [...task.text.trim().split("\n").at(-1)].reverse().join("");
   await expect(as(token).call("whoami")).rejects.toMatchObject({ code: "unauthenticated" });
+});
+
+test("a run that answers while its credential is being looked at is not taken for a revoked one", async () => {
+  const { add, ended, service, project, kernel } = await start();
+  const file = (name) => join(project.root, name);
+  const until = (name) => `until test -f ${file(name)}; do sleep 0.05; done`;
+  const id = await add({ prompt: `touch ${file("begun")}; ${until("answer")}`, checks: [until("pass")] });
+  await soon(() => existsSync(file("begun"))).toBe(true);
+  const [run] = (await service.get(id)).runs;
+  const authenticate = kernel.identity.authenticate.bind(kernel.identity);
+  kernel.identity.authenticate = async (presented) => {
+    if (presented.credential === run) {
+      writeFileSync(file("answer"), "");
+      await soon(async () => (await service.get(id)).committed).toBe(true);
+    }
+    return authenticate(presented);
+  };
+  // Outside any commit, as the periodic look for expired credentials is.
+  await kernel.changes.deliver([{ topic: "task-kill", key: "" }]);
+  writeFileSync(file("pass"), "");
+  expect((await ended(id)).status).toBe("succeeded");
 });
 
 test("a runner that hangs is ended, its clean-up runs, and its half-done work is kept aside", async () => {

@@ -120,11 +120,17 @@ export class Dispatcher {
   async #review(): Promise<void> {
     const { store, identity } = this.#shop.kernel;
     for (const attempt of [...this.#live]) {
+      const stored = (): Promise<Task> => loadTask(store.db, attempt.task.id);
       try {
-        const { cancelReason, runs, answered } = await loadTask(store.db, attempt.task.id);
+        const { cancelReason, runs, answered } = await stored();
         if (cancelReason) throw new AmbitError("cancelled", cancelReason);
-        const credential = runs?.length !== attempt.task.runs?.length && !answered ? runs?.at(-1) : undefined;
-        await identity.authenticate({ credential: credential ?? attempt.task.spec.parent });
+        const own = runs?.length !== attempt.task.runs?.length && !answered ? runs?.at(-1) : undefined;
+        try {
+          await identity.authenticate({ credential: own ?? attempt.task.spec.parent });
+        } catch (error) {
+          // It may have answered since it was read, which revokes its credential too.
+          if (!own || !(await stored()).answered) throw error;
+        }
       } catch (error) {
         if (error instanceof AmbitError) attempt.stop(error);
       }
