@@ -178,6 +178,20 @@ test("when a run ends, every task that it was in conflict with starts", async ()
   expect((await ended(node, id)).status).toBe("succeeded");
 });
 
+test("tasks that wait for a slot start when their runner's limit is raised", async () => {
+  const taking = (concurrency) => ({ runners: { few: { command: "sh", sandbox: false, concurrency } } });
+  // The clock stands still, so no task is looked at again unless it is woken.
+  const now = Date.now();
+  const node = await makeRepository({ config: taking(1) }).start({ now: () => now });
+  const count = async (status) => (await node.operator.call("list_tasks", { status: [status] })).length;
+  const plan = ["a", "b", "c", "d"].map((id) => ({ id, prompt: "sleep 600" }));
+  await startPlan(node, plan, { runner: "few" });
+  await soon(async () => (await node.operator.call("list_tasks")).filter(({ waiting }) => waiting)).toHaveLength(3);
+  await node.apply(taking(3));
+  await soon(() => count("running")).toBe(3);
+  expect(await count("queued")).toBe(1);
+});
+
 test("the number of runs and their wall time are capped, and what is over waits", async () => {
   let started = 0;
   const feature = inProcess(async ({ task, cancellation }) => {

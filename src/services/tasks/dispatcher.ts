@@ -53,6 +53,7 @@ export class Dispatcher {
     this.lifecycle = new Lifecycle(kernel, runners, enclaves, queue);
     this.launch = new JobAction(kernel, queue, RUN_TASK);
     for (const topic of ["controls", "config"]) kernel.changes.on(topic, () => void this.#limitsVersion++);
+    kernel.changes.on("config", () => void kernel.commit((tx) => this.lifecycle.wakeLines(tx)).catch(() => {}));
     // A kill can be committed after the claim, before there is a run to end.
     kernel.changes.on(KILL_TOPIC, (id) => void Object.assign(this.#claimed.get(id) ?? {}, { cancelReason: "Killed." }));
     for (const topic of [KILL_TOPIC, "credential", "config"]) kernel.changes.on(topic, () => this.#review());

@@ -14,7 +14,7 @@ import { obstacleTo, rulesOn, type Slot } from "./rules.ts";
 import { Hopeless, type Runners } from "./runner.ts";
 import { taskSettings } from "./settings.ts";
 import { enclaveIdOf } from "./site.ts";
-import { insertTask, loadTask, runningTasks, saveTask } from "./table.ts";
+import { insertTask, listTasks, loadTask, runningTasks, saveTask } from "./table.ts";
 import { type Failure, hasEnded, type Origin, type Task, type TaskSpec } from "./task.ts";
 
 /** Announced, with the task's id, when a running task must end. */
@@ -138,6 +138,12 @@ export class Lifecycle {
     await saveTask(tx, { ...task, cancelReason: reason });
     tx.announce(KILL_TOPIC, id);
     return true;
+  }
+
+  /** After a change of configuration, which may have raised a limit or dropped a conflict. */
+  async wakeLines(tx: Tx): Promise<void> {
+    const queued = await listTasks(tx.db, { status: ["queued"] });
+    for (const line of new Set(queued.flatMap((task) => task.line ?? []))) await this.#queue.wakeWaiting(tx, line, 1);
   }
 
   /** The parent may have been issued in this very step, so it is read through the transaction. */
