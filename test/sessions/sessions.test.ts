@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { demoFeature } from "../support/demo-feature.ts";
@@ -6,7 +6,7 @@ import { startModelServer } from "../support/model-server.ts";
 import { onBothStores } from "../support/postgres.ts";
 import { refusal } from "../support/project.ts";
 import { hasSandbox, soon } from "../support/work.ts";
-import { sessionProject, startSessions, withSessions } from "./support.ts";
+import { registry, sessionProject, startSessions, withSessions } from "./support.ts";
 
 onBothStores("a session", (storeEnv) => {
   test("goes from lead to worker to review, with one launch a state, and then rests", async () => {
@@ -65,11 +65,36 @@ test.each([
 });
 
 test("a session that has used up its budget asks for another", async () => {
-  const node = await startSessions({ sessions: { budget: { runs: 2 }, idleHours: 0.0001 } });
+  const node = await startSessions({ sessions: { budget: { runs: 2 } } });
   const id = await node.open();
   expect((await node.settled(id, "needs_decision")).problem.code).toBe("budget_exceeded");
   await node.operator.call("approve", { id: (await node.inbox())[0].id });
   expect((await node.settled(id, "done")).cards).toHaveLength(3);
+});
+
+test("a session whose agent has used up a total says so, and goes on once that is raised", async () => {
+  const node = await startSessions({ config: { agents: { planner: { budget: { runs: 1 } } } } });
+  const id = await node.open();
+  const { problem } = await node.settled(id, "needs_decision");
+  expect(problem).toMatchObject({ code: "no_budget", message: expect.stringContaining("runs: 1 of agent:planner") });
+  node.project.configure(readFileSync(node.project.configFile, "utf8").replace("runs: 1", "runs: 2"));
+  await node.operator.call("apply_config");
+  await node.operator.call("approve", { id: (await node.inbox())[0].id });
+  expect((await node.settled(id, "done")).cards).toHaveLength(3);
+});
+
+test("a session whose agent was mended while the node was down goes on", async () => {
+  const project = sessionProject();
+  const first = withSessions(await project.start());
+  await first.operator.call("pause");
+  const id = await first.open();
+  project.write("agent-registry.json", registry({ maker: 7 }));
+  await first.operator.call("apply_config");
+  await first.operator.call("resume");
+  expect((await first.settled(id, "needs_decision")).problem.code).toBe("cannot_launch");
+  await first.stop();
+  project.write("agent-registry.json", registry());
+  expect((await withSessions(await project.serve(["--apply"])).settled(id, "done")).cards).toHaveLength(3);
 });
 
 test("a ruling during a pause replaces the run that was waiting", async () => {

@@ -3,6 +3,7 @@ import { OPERATOR } from "../../kernel/config/core.ts";
 import type { Kernel } from "../../kernel/feature.ts";
 import type { Tx } from "../../kernel/log/committer.ts";
 import type { JsonObject } from "../../protocols/json.ts";
+import type { AmbitError } from "../../protocols/problem.ts";
 import { jobs, type Queue } from "../../services/jobs/index.ts";
 import { enclaveIdOf, type Submit, type Task, type Tasks, tasks } from "../../services/tasks/index.ts";
 import { type Threads, threads } from "../../services/threads/index.ts";
@@ -21,7 +22,6 @@ export const OVER_BUDGET = "budget_exceeded";
 
 const ATTEMPTS = 3;
 const FIRST_RETRY_MS = 1000;
-const BUDGET_CHECK_MS = 30_000;
 const RETRIED = new Set([
   "timeout",
   "runner_failed",
@@ -63,7 +63,11 @@ export class Dispatch {
       kernel.use(tasks),
       kernel.use(threads),
     ];
-    this.#submit = this.#tasks.addOrigin({ name: SESSION, ended: (tx, task) => this.#ended(tx, task) });
+    this.#submit = this.#tasks.addOrigin({
+      name: SESSION,
+      overBudget: (tx, task, refusal) => this.#overBudget(tx, task, refusal),
+      ended: (tx, task) => this.#ended(tx, task),
+    });
     this.#timers = kernel.use(jobs).register<{ lockKey: string; idle: boolean }>({
       name: "session-timer",
       run:
@@ -96,14 +100,14 @@ export class Dispatch {
 
   /** Gives the problem, if there can be no launch. */
   async #launch(tx: Tx, session: Session, next: Route, role: AgentRole, name: string): Promise<Session["problem"]> {
-    const { maxRuns } = this.#kernel.config.read(sessionSettings).sessions;
+    const { maxRuns, idleHours } = this.#kernel.config.read(sessionSettings).sessions;
     const { id } = session;
     const agent = this.#registry.inRole(name, role);
     if (typeof agent === "string") return { code: CANNOT_LAUNCH, message: agent };
     const lock = { key: next.lockKey, agent: name, role, seq: session.latest?.seq ?? 0, since: tx.now };
     if (!agent.runner) {
       session.lock = lock;
-      await this.#later(tx, session, this.#patienceMs(), true);
+      await this.#later(tx, session, idleHours * 3_600_000, true);
     } else if (session.launches >= maxRuns) {
       return {
         code: "too_many_runs",
@@ -124,7 +128,6 @@ export class Dispatch {
       });
       session.lock = { ...lock, task };
       session.launches++;
-      await this.#later(tx, session, this.#patienceMs(BUDGET_CHECK_MS), true);
     }
     announceEvent(tx, "lock-changed", { sessionId: id, lockKey: next.lockKey });
     return undefined;
@@ -161,10 +164,6 @@ export class Dispatch {
     await this.advance(tx, session);
   }
 
-  #patienceMs(atMost = Number.POSITIVE_INFINITY): number {
-    return Math.min(this.#kernel.config.read(sessionSettings).sessions.idleHours * 3_600_000, atMost);
-  }
-
   async #later(tx: Tx, { id, lock }: Session, ms: number, idle: boolean): Promise<void> {
     const payload = { lockKey: lock?.key ?? "", idle };
     await this.#timers.enqueue(tx, { key: id, payload, replace: true, runAt: Math.round(tx.now + ms) });
@@ -173,20 +172,19 @@ export class Dispatch {
   async #timeIsUp(tx: Tx, id: string, lockKey: string, idle: boolean): Promise<void> {
     const session = await loadSession(tx.db, id);
     const { lock } = session;
-    if (lock?.task) return this.#checkBudget(tx, session, lock.task);
-    if (lock?.key !== lockKey || session.problem) return;
+    if (lock?.key !== lockKey || lock.task || session.problem) return;
     if (idle) session.problem = { code: "idle", message: `${lock.agent} has no runner, and has posted no card.` };
     else session.lock = undefined;
     await this.advance(tx, session);
   }
 
-  /** A run that waits for the session's own budget might wait for ever, so a person is asked instead. */
-  async #checkBudget(tx: Tx, session: Session, id: string): Promise<void> {
-    const { waiting } = (await this.#tasks.get(id, tx.db)) ?? {};
-    if (waiting?.code !== OVER_BUDGET || !waiting.message.includes(session.credential)) {
-      return this.#later(tx, session, this.#patienceMs(BUDGET_CHECK_MS), true);
-    }
-    session.problem = { code: OVER_BUDGET, message: "The session's budget is used up. Going on gives it a new one." };
+  /** A run that waits for a budget which time does not free might wait for ever, so a person is asked instead. */
+  async #overBudget(tx: Tx, task: Task, { message, details }: AmbitError): Promise<void> {
+    const session = await loadSession(tx.db, task.spec.group ?? "");
+    if (session.lock?.task !== task.id) return;
+    session.problem = String(details.rule).startsWith(`budget:credential:${session.credential}:`)
+      ? { code: OVER_BUDGET, message: "The session's budget is used up. Going on gives it a new one." }
+      : { code: "no_budget", message };
     await this.advance(tx, session);
   }
 

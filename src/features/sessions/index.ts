@@ -40,6 +40,7 @@ export const sessions: Feature = {
       decisions: { [SESSION]: (tx, item, id) => api.decided(tx, item, String(id)) },
       routes: (app) => orchestratorRoutes(kernel, app, () => stopping),
       publicRoutes: (app) => void app.get("/orchestrator", (c) => c.redirect("/console/sessions")),
+      start: recheck,
       reconfigure: recheck,
       stop() {
         stopping = true;

@@ -105,10 +105,11 @@ export class Lifecycle {
     const deferral = refusal ? refusal.deferral : deferralFor(error);
     if (deferral && limitsChanged) return this.#requeue(tx, task);
     if (deferral) {
-      await this.#tellOrigin(tx, task, error);
       // Admission looks at the kill switches, so a resume that has come meanwhile is not missed.
       const ms = failure.code === "paused" || failure.code === "halted" ? 0 : deferral.ms;
-      return this.#requeue(tx, Object.assign(task, { waiting: failure }), ms, deferral.waitsFor);
+      await this.#requeue(tx, Object.assign(task, { waiting: failure }), ms, deferral.waitsFor);
+      // Once it is queued, so that its origin can cancel it.
+      return this.#tellOrigin(tx, task, error);
     }
     if (error instanceof Interrupted || failure.code === REMOTE_UNAVAILABLE) {
       task.interruptions = (task.interruptions ?? 0) + 1;
