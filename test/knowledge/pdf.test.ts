@@ -32,6 +32,30 @@ test("Arabic and Hebrew come in reading order, and a scanned page among others i
   expect(await found(coder, "الاسترداد")).toEqual(["docs/a.pdf"]);
 });
 
+/** One line in Helvetica. `letters` says what its codes stand for. */
+const lineOf = (shown, letters) => `%PDF-1.4
+1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj
+2 0 obj <</Type/Pages/Count 1/Kids[3 0 R]>> endobj
+3 0 obj <</Type/Page/Parent 2 0 R/MediaBox[0 0 600 200]/Contents 4 0 R
+/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica/ToUnicode 5 0 R>>>>>>>> endobj
+4 0 obj <<>> stream
+BT /F 12 Tf 20 100 Td ${shown} ET
+endstream endobj
+5 0 obj <<>> stream
+begincmap 1 begincodespacerange <00> <ff> endcodespacerange beginbfchar ${letters} endbfchar endcmap
+endstream endobj
+trailer <</Root 1 0 R>>
+%%EOF`;
+
+test.each([
+  ["a Chinese name", lineOf("(abbc) Tj", "<61> <6211> <62> <6600> <63> <597d>"), "我昀昀好"],
+  ["a line of contents", lineOf(`(Refunds ${".".repeat(60)} 3) Tj`, "<2e> <fffd>"), "Refunds"],
+  ["a table's row", lineOf("(a) Tj 100 0 Td (30) Tj 100 0 Td (b) Tj", "<61> <05d0> <62> <05d1>"), "א 30 ב"],
+])("%s is not taken for garbled", async (_, file, expected) => {
+  const { coder } = await startWithDocs({ "docs/a.pdf": file });
+  expect((await coder.call("read_source", { path: "docs/a.pdf" })).text).toContain(expected);
+});
+
 test("text that is lost for want of a character map is said to be", async () => {
   const { coder } = await startWithDocs({ "docs/a.pdf": saved("character-map") });
   expect((await coder.call("read_source", { path: "docs/a.pdf" })).text).toMatch(

@@ -4,7 +4,7 @@ import { openSqliteFile, type SqliteDatabase } from "../../../platform/store/sql
 import type { Analysis } from "./types.ts";
 
 /** Raise this when a change to extraction or analysis makes stored results wrong. */
-const FORMAT = 8;
+const FORMAT = 9;
 /** Small commits write the same pages again and again, and the log's syncs wait behind those writes. */
 const COMMIT_MS = 100;
 

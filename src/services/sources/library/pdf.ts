@@ -2,13 +2,15 @@
 import { extractTextItems, getDocumentProxy, type StructuredTextItem } from "unpdf";
 import { Unreadable } from "./unreadable.ts";
 
-type Item = Pick<StructuredTextItem, "str" | "x" | "y" | "width" | "dir" | "hasEOL">;
+type Item = Pick<StructuredTextItem, "str" | "x" | "y" | "width" | "fontSize" | "dir" | "hasEOL">;
 
 /** In points. */
 const NO_GAP = 0.2;
+/** In ems. Wider than the spaces of a justified line. */
+const COLUMN_GAP = 1.5;
 /** Readers look this far from the start for the header, and from the end for the last marker. */
 const MARKER_BYTES = 1024;
-/** Ghostscript swaps the bytes of a ligature's letters, which makes them these ideographs. No word has the pairs. */
+/** Ghostscript swaps the bytes of a ligature's letters, which makes them these ideographs. */
 const SWAPPED_LIGATURES: Readonly<Record<string, string>> = {
   昀昀: "ff",
   昀椀: "fi",
@@ -20,11 +22,13 @@ const SWAPPED_LIGATURES: Readonly<Record<string, string>> = {
   琀椀: "ti",
   琀琀: "tt",
 };
-const SWAPPED_LIGATURE = new RegExp(Object.keys(SWAPPED_LIGATURES).join("|"), "g");
+const PAIR = `(?:${Object.keys(SWAPPED_LIGATURES).join("|")})`;
+/** Only beside a Latin letter, since 昀昀 is also a Chinese name. */
+const SWAPPED_LIGATURE = new RegExp(`(?<=\\p{sc=Latin})${PAIR}|${PAIR}(?=\\p{sc=Latin})`, "gu");
 /** Ligatures, and the shapes that an Arabic letter takes by its place in a word. */
 const PRESENTATION_FORMS = /[\ufb00-\ufdff\ufe70-\ufefc]+/g;
-/** What a font that does not name its letters gives in their place. */
-const NO_LETTER = /(?![\t\n])[\p{Cc}\p{Co}\ufffd]/gu;
+/** What a font that does not name its letters gives in their place. A row of one glyph, such as a dotted leader, counts once. */
+const NO_LETTER = /(?![\t\n])([\p{Cc}\p{Co}\ufffd])(?: ?\1)*/gu;
 const REST_OF_WORD = /^\p{Ll}\S{0,40}/u;
 
 const UNNAMED = "its fonts do not say which letters they show";
@@ -36,11 +40,17 @@ function withoutFalseSpace(item: Item, before: Item | undefined): Item {
   return touches && /^ \p{L}/u.test(item.str) ? { ...item, str: item.str.slice(1) } : item;
 }
 
-/** Chromium draws Arabic and Hebrew from the left, piece by piece. A number between two pieces keeps its order. */
+/**
+ * Chromium draws Arabic and Hebrew from the left, piece by piece. A number between two pieces keeps its order, and so
+ * do the cells of a table.
+ */
 function inReadingOrder(items: readonly Item[]): string {
   let [text, run, between] = ["", "", ""];
   let last: Item | undefined;
+  let edge = 0;
   for (const item of items) {
+    if (item.x - edge > COLUMN_GAP * item.fontSize) last = undefined;
+    if (item.str.trim()) edge = item.x + item.width;
     if (item.dir === "rtl") {
       if (last?.y === item.y && last.x < item.x && !/[\p{L}\n]/u.test(between)) run = item.str + between + run;
       else [text, run] = [text + run + between, item.str];
