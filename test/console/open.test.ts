@@ -1,4 +1,4 @@
-import { execFile, spawn } from "node:child_process";
+import { execFile, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -10,6 +10,8 @@ import { findProgram } from "../support/programs.ts";
 import { CLI, makeProject } from "../support/project.ts";
 
 const SCRIPT = process.platform === "linux" && findProgram("script");
+const canSwitchUser = spawnSync("true", { uid: 65534 }).status === 0;
+if (!canSwitchUser) console.warn("Skipping the test that needs a second account: it takes root.");
 
 /** Runs `ambit open` on a terminal. The stand-in for the system's opener notes what it is given, and exits so. */
 async function open({ opener = "xdg-open", exit = 0, env } = {}) {
@@ -18,7 +20,8 @@ async function open({ opener = "xdg-open", exit = 0, env } = {}) {
   const notes = join(project.root, "notes");
   const body = `#!/bin/sh\n{ echo "$*"; cat; } > ${notes}.draft\nmv ${notes}.draft ${notes}\nexit ${exit}\n`;
   writeFileSync(join(project.root, opener), body, { mode: 0o755 });
-  const command = spawn(SCRIPT, ["-qec", `exec '${process.execPath}' '${CLI}' open`, "/dev/null"], {
+  // The shell stays in between, since `script` suspends itself for good if its own child is ever paused.
+  const command = spawn(SCRIPT, ["-qec", `'${process.execPath}' '${CLI}' open; exit`, "/dev/null"], {
     cwd: project.folder,
     env: { ...project.env, PATH: `${project.root}:${project.env.PATH}`, ...env },
   });
@@ -41,21 +44,16 @@ test.skipIf(!SCRIPT || !CHROMIUM)("ambit open signs the browser in with no secre
   expect(readdirSync(project.userHome)).toEqual([]);
 });
 
-test.skipIf(!SCRIPT || process.getuid() !== 0)(
-  "another account that is first at the address gets nothing",
-  async () => {
-    const { args, ended } = await open();
-    const stranger = `process.setuid(65534);
+test.skipIf(!SCRIPT || !canSwitchUser)("another account that is first at the address gets nothing", async () => {
+  const { args, ended } = await open();
+  const stranger = `process.setuid(65534);
     fetch(process.argv[1], { redirect: "manual" }).then((got) => console.log(got.status, got.headers.get("location")))`;
-    expect((await promisify(execFile)(process.execPath, ["-e", stranger, args], { env: {} })).stdout).toBe(
-      "403 null\n",
-    );
-    expect((await fetch(new URL("/", args), { redirect: "manual" })).status).toBe(403);
-    const link = (await fetch(args, { redirect: "manual" })).headers.get("location");
-    expect(link).toContain("#sign-in=");
-    expect((await ended).said).toContain(link);
-  },
-);
+  expect((await promisify(execFile)(process.execPath, ["-e", stranger, args], { env: {} })).stdout).toBe("403 null\n");
+  expect((await fetch(new URL("/", args), { redirect: "manual" })).status).toBe(403);
+  const link = (await fetch(args, { redirect: "manual" })).headers.get("location");
+  expect(link).toContain("#sign-in=");
+  expect((await ended).said).toContain(link);
+});
 
 test.skipIf(!SCRIPT)("with no browser, ambit open prints the link and ends", async () => {
   const { ended } = await open({ exit: 3 });
