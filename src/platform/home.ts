@@ -64,8 +64,10 @@ export function isAlive(pid: number): boolean {
 
 const recordFile = (home: string, { url }: RunningNode): string => join(home, "nodes", `${new URL(url).port}.json`);
 
+/** A stopping node frees its port first, so the record may be its successor's by now. That one stays. */
 export function forgetNode(home: string, node: RunningNode): void {
-  rmSync(recordFile(home, node), { force: true });
+  for (const [file, { url, pid }] of nodeRecords(home))
+    if (url === node.url && pid === node.pid) rmSync(file, { force: true });
 }
 
 /** Records a listening node. Gives the function that removes the record. */
