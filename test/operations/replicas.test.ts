@@ -1,10 +1,12 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
+import { sql } from "kysely";
 import PgBoss from "pg-boss";
 import { Client } from "undici";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { demoFeature } from "../support/demo-feature.ts";
+import { steadyPort } from "../support/http.ts";
 import { fixtureServer } from "../support/mcp.ts";
 import { initdb, startPostgres } from "../support/postgres.ts";
 import { CLI, makeProject, refusal } from "../support/project.ts";
@@ -18,6 +20,7 @@ const config = {
 /** Gives a program process ids of its own, as a container does. It takes Linux and root. */
 const CONTAIN = ["--pid", "--fork", "--kill-child", "--mount-proc"];
 const canContain = spawnSync("unshare", [...CONTAIN, "true"]).status === 0;
+if (!canContain) console.warn("Skipping the test that needs a container: it takes Linux and root.");
 
 describe.skipIf(!initdb)("replicas on PostgreSQL", () => {
   let postgres;
@@ -100,8 +103,11 @@ describe.skipIf(!initdb)("replicas on PostgreSQL", () => {
     expect(await version()).toBe(current);
   });
 
-  /** A way to the project's database that can fall silent: nothing passes, and neither end is told. */
-  async function startLink(project) {
+  /**
+   * A way to the project's database that can fall silent: nothing passes, and neither end is told. A connection is
+   * dropped when the node sends bytes for which `drops` holds.
+   */
+  async function startLink(project, drops = () => false) {
     const database = new URL(project.env.AMBIT_DATABASE_URL);
     const open = [];
     let silent = false;
@@ -112,6 +118,7 @@ describe.skipIf(!initdb)("replicas on PostgreSQL", () => {
       for (const socket of [near, far]) socket.on("error", () => {});
       if (silent) return;
       near.on("data", (bytes) => (connection.listens ||= bytes.includes("listen ambit_changes")));
+      near.on("data", (bytes) => drops(bytes) && near.destroy() && far.destroy());
       near.pipe(far).pipe(near);
     });
     await once(server.listen(0, "127.0.0.1"), "listening");
@@ -177,6 +184,40 @@ describe.skipIf(!initdb)("replicas on PostgreSQL", () => {
     expect((await refusal(agent.call("send"))).code).toBe("log_unavailable");
     link.restore();
     await expect.poll(() => healthOf(node)).toBe(200);
+  });
+
+  test("connections that are lost while they are being set up do not use up the pool", async () => {
+    const project = await newProject();
+    let failing = false;
+    const link = await startLink(project, (bytes) => failing && !bytes.includes("database\0"));
+    const node = await project.start({ ...demoFeature(), env: link.env });
+    const agent = await node.agent("coder");
+    failing = true;
+    for (let n = 0; n < 20; n++) expect((await refusal(agent.call("send"))).code).toBe("log_unavailable");
+    failing = false;
+    await expect.poll(() => agent.call("send")).toEqual({ done: "send" });
+  });
+
+  test("a node asks for no setting at login that a pooler would refuse, and still has its limits", async () => {
+    const project = await newProject();
+    const link = await startLink(project, (bytes) => bytes.includes("timeout\0"));
+    const { kernel } = await project.start({ env: link.env });
+    const { rows } = await sql`select current_setting('idle_in_transaction_session_timeout') as idle`.execute(
+      kernel.store.db,
+    );
+    expect(rows).toEqual([{ idle: "15s" }]);
+  });
+
+  test("a replica that stops leaves the record of one that has taken its port", async () => {
+    const project = await newProject();
+    const port = await steadyPort();
+    let next;
+    const startNext = async () => {
+      next = await project.serve(["--port", String(port)]);
+    };
+    const first = await project.start({ port, features: [{ name: "slow", create: () => ({ stop: startNext }) }] });
+    await first.stop();
+    expect((await project.cli(["url"])).stdout.trim()).toBe(next.url);
   });
 
   test("a call held on one replica is approved on another", async () => {

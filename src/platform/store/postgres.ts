@@ -15,8 +15,12 @@ const SILENCE_MS = 10_000;
  * time after which a worker that cannot commit ends its runs.
  */
 const FROZEN_MS = 15_000;
-/** The server drops a replica whose machine has stopped answering, even in mid-statement. Its own default is hours. */
-const WATCH_CLIENT = `set tcp_keepalives_idle = 5; set tcp_keepalives_interval = 1; set tcp_keepalives_count = 5; set tcp_user_timeout = ${SILENCE_MS}`;
+/**
+ * The server drops a replica that has frozen, or whose machine has stopped answering even in mid-statement. Its own
+ * default is hours. These are sent as a query, since a pooler refuses them at login.
+ */
+const WATCH_CLIENT = `set idle_in_transaction_session_timeout = ${FROZEN_MS}; set tcp_user_timeout = ${SILENCE_MS};
+  set tcp_keepalives_idle = 5; set tcp_keepalives_interval = 1; set tcp_keepalives_count = 5`;
 
 /** Names each insert and update, so that the server parses and plans it once a connection. Reads keep plans that fit their values. */
 function preparing(client: pg.PoolClient, names: Map<string, string>): void {
@@ -75,9 +79,9 @@ export async function openPostgres(url: string): Promise<Store> {
     connectionTimeoutMillis: 5000,
     keepAlive: true,
     keepAliveInitialDelayMillis: SILENCE_MS / 2,
-    idle_in_transaction_session_timeout: FROZEN_MS,
   };
-  const pool = new pg.Pool({ ...settings, max: 8 });
+  // Not Kysely's `onCreateConnection`, which never gives back a connection that fails in it.
+  const pool = new pg.Pool({ ...settings, max: 8, verify: (client, done) => client.query(WATCH_CLIENT, done) });
   const names = new Map<string, string>();
   const connectedAt = new Map<pg.PoolClient, number>();
   // A lost connection fails the query that uses it, and the pool makes another. Unheard, the event would end the process.
@@ -91,17 +95,13 @@ export async function openPostgres(url: string): Promise<Store> {
       preparing(client, names);
     })
     .on("remove", (client) => connectedAt.delete(client));
-  const dialect = new PostgresDialect({
-    pool,
-    onCreateConnection: async (connection) => void (await connection.executeQuery(CompiledQuery.raw(WATCH_CLIENT))),
-  });
-  const db = new Kysely<Tables>({ dialect });
+  const db = new Kysely<Tables>({ dialect: new PostgresDialect({ pool }) });
   await assertUsable(db).catch((error: unknown) => db.destroy().then(() => Promise.reject(error)));
   let listener: pg.Client | undefined;
   let closed = false;
   const listen = (woken: () => void): void => {
     if (closed) return;
-    const client = new pg.Client({ ...settings, query_timeout: SILENCE_MS });
+    const client = new pg.Client({ ...settings, connectionTimeoutMillis: SILENCE_MS, query_timeout: SILENCE_MS });
     client.on("error", () => {}).on("notification", woken);
     listener = client;
     void listenOn(client, woken).then((lostAt = 0) => {
