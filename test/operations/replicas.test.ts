@@ -103,6 +103,28 @@ describe.skipIf(!initdb)("replicas on PostgreSQL", () => {
     expect(await version()).toBe(current);
   });
 
+  test("a replica that waits for pg-boss's migration holds up no other", async () => {
+    const project = await newProject();
+    const first = await project.start();
+    const url = project.env.AMBIT_DATABASE_URL;
+    await postgres.query(PgBoss.getRollbackPlans("pgboss_public"), url);
+    await postgres.query(
+      `create table pgboss_public.hold as select;
+      create function wait() returns trigger language plpgsql as $$ begin
+        while exists (select from pgboss_public.hold) loop perform pg_sleep(0.02); end loop;
+        return new;
+      end $$;
+      create trigger wait before update on pgboss_public.version for each row execute function wait()`,
+      url,
+    );
+    const second = project.start();
+    const migrating = "select from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
+    await expect.poll(async () => (await postgres.query(migrating, url)).rowCount).toBe(1);
+    await first.operator.call("pause");
+    await postgres.query("delete from pgboss_public.hold", url);
+    expect(await (await second).operator.call("list_log", { action: "pause" })).toHaveLength(1);
+  });
+
   /**
    * A way to the project's database that can fall silent: nothing passes, and neither end is told. A connection is
    * dropped when the node sends bytes for which `drops` holds.

@@ -5,6 +5,7 @@ const alreadyInTheRow = async (): Promise<void> => {};
 
 /** For SQLite, which has one process. The line is the `jobs` table's own index, so writing a row is all that it takes. */
 export const embeddedEngine: Engine = {
+  prepare: alreadyInTheRow,
   open: alreadyInTheRow,
   add: alreadyInTheRow,
   schedule: alreadyInTheRow,

@@ -95,6 +95,7 @@ export const jobs: Feature<Jobs> = {
         },
       },
       async start() {
+        await engine.prepare();
         running = true;
         const kinds = await review();
         await kernel.commit((tx) => engine.open(tx));

@@ -65,6 +65,8 @@ async function install(store: Store): Promise<(db: Db) => PgBoss> {
   const options = { schema: await schemaOf(store.db), supervise: false, schedule: false };
   const bossOn = (db: Db): PgBoss => new Boss({ ...options, db: through(db) });
   await store.transaction(async (db) => {
+    // This transaction idles for as long as a migration takes, and no commit waits for it.
+    await sql`set local idle_in_transaction_session_timeout = '10min'`.execute(db);
     await sql`select pg_advisory_xact_lock(${INSTALL_LOCK})`.execute(db);
     await bossOn(store.db)
       .start()
@@ -88,6 +90,11 @@ export class PgBossEngine implements Engine {
 
   constructor(store: Store) {
     this.#store = store;
+  }
+
+  prepare(): ReturnType<typeof install> {
+    this.#installed ??= install(this.#store);
+    return this.#installed;
   }
 
   async open(tx: Tx): Promise<void> {
@@ -150,8 +157,7 @@ export class PgBossEngine implements Engine {
 
   /** One for each transaction, since `createQueue` takes no `db` option. */
   async #boss({ db }: Tx): Promise<PgBoss> {
-    this.#installed ??= install(this.#store);
-    const boss = this.#bosses.get(db) ?? (await this.#installed)(db);
+    const boss = this.#bosses.get(db) ?? (await this.prepare())(db);
     this.#bosses.set(db, boss);
     return boss;
   }
